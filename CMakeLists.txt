@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.21)
+project(rdmapin VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Fast, never stale RDMA memory registration")
+
+if(NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+  message(FATAL_ERROR "rdmapin needs a 64-bit target: a 32-bit size_t would truncate lengths")
+endif()
+
+option(RDMAPIN_BUILD_TOOLS "Build the rdmapin command" ON)
+option(RDMAPIN_BUILD_TESTS "Build the tests" OFF)
+option(RDMAPIN_BUILD_BENCH "Build the benchmark, which needs UCX" OFF)
+option(RDMAPIN_WERROR "Treat warnings as errors" OFF)
+set(RDMAPIN_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
+
+include(GNUInstallDirs)
+include(cmake/compiler.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing>=2.2)
+pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
+
+add_subdirectory(src)
+if(RDMAPIN_BUILD_TOOLS OR RDMAPIN_BUILD_TESTS)
+  add_subdirectory(tools)
+endif()
+if(RDMAPIN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(RDMAPIN_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()
+include(cmake/install.cmake)

@@ -1,0 +1,190 @@
+/* rdmapin: fast, never stale RDMA memory registration.
+ *
+ * Calls return 0 or a negative errno; rdmapin_last_error() then gives cause and remedy. Every call
+ * is thread-safe, except that nothing may use an object while it is being destroyed. */
+#ifndef RDMAPIN_RDMAPIN_H
+#define RDMAPIN_RDMAPIN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if SIZE_MAX < UINT64_MAX
+#error "rdmapin needs a 64-bit target: a 32-bit size_t would truncate lengths"
+#endif
+
+/* Calling through the GOT saves a jump, which is a measurable part of a hit. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define RDMAPIN_API __attribute__((visibility("default"), noplt))
+#else
+#define RDMAPIN_API __attribute__((visibility("default")))
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rdmapin_device rdmapin_device;
+typedef struct rdmapin_cache rdmapin_cache;
+
+/* Flags of an acquire. 0 is local read. Rights and relaxed ordering have libibverbs' values. */
+enum {
+  RDMAPIN_LOCAL_WRITE = 1,
+  RDMAPIN_REMOTE_WRITE = 2, /* implies local write */
+  RDMAPIN_REMOTE_READ = 4,
+  RDMAPIN_REMOTE_ATOMIC = 8,     /* implies local write */
+  RDMAPIN_EXACT = 1 << 16,       /* these bytes and rights only, a key of its own, dead at release */
+  RDMAPIN_SPLIT = 1 << 17,       /* may take several keys; without it, one key or an error */
+  RDMAPIN_CACHED_ONLY = 1 << 18, /* never call a device: a miss is -ENOENT */
+  RDMAPIN_RELAXED_ORDERING = 1 << 20 /* relaxed and ordered requests never share a key */
+};
+
+/* On verbs, handle is the ibv_mr*. On io_uring, lkey and rkey are the buffer index. remote_base is
+ * what a peer uses for the region's first byte. Keys, segment and lease never change size. */
+typedef struct rdmapin_keys {
+  uint64_t lkey, rkey;
+  void *handle, *desc;
+  uint64_t remote_base;
+} rdmapin_keys;
+
+/* Bytes under one key. remote_addr is what a peer uses for addr. */
+typedef struct rdmapin_segment {
+  void *addr;
+  uint64_t length, remote_addr;
+  rdmapin_keys keys;
+} rdmapin_segment;
+
+/* Lives with the caller and may be moved; only one copy may be released. first starts at the
+ * requested address, on device 0. Empty when all zero, after release and after a failed acquire. */
+typedef struct rdmapin_lease {
+  rdmapin_segment first;
+  uint64_t opaque[8];
+} rdmapin_lease;
+
+/* ---- Errors ---- */
+
+typedef struct rdmapin_error {
+  int code;          /* the negative errno that the call returned */
+  const char *cause; /* a stable id, such as "memlock-limit" */
+  const char *message, *remedy;
+} rdmapin_error;
+
+/* This thread's latest failure, valid until its next one. Never NULL: before any failure, code is
+ * 0 and the strings are empty. */
+RDMAPIN_API const rdmapin_error *rdmapin_last_error(void);
+
+/* The library's version, such as "0.1.0". */
+RDMAPIN_API const char *rdmapin_version(void);
+
+/* ---- Devices ---- */
+
+/* Any other transport. Both calls return 0 or a negative errno, and come from any thread, with no
+ * lock held that a hit needs. reg finds out->remote_base preset to addr. After -ENOMEM, -EAGAIN or
+ * -ENOSPC from reg, the cache drops idle entries and tries again. A failed dereg is repeated. */
+typedef struct rdmapin_device_ops {
+  size_t struct_size; /* sizeof, so that fields can be appended */
+  int (*reg)(void *user, void *addr, size_t length, uint32_t rights, rdmapin_keys *out);
+  int (*dereg)(void *user, const rdmapin_keys *keys);
+  uint64_t max_region_bytes, max_regions; /* 0: no limit */
+} rdmapin_device_ops;
+
+typedef struct rdmapin_device_info {
+  size_t struct_size;                     /* set by the caller, to sizeof */
+  const char *name;                       /* "io_uring", "verbs:mlx5_0"; lives with the device */
+  uint64_t max_region_bytes, max_regions; /* 0: no limit */
+  uint64_t rights;                        /* the rights that it can grant */
+} rdmapin_device_info;
+
+/* name: "auto" (or NULL), "verbs", "verbs:NAME" or "io_uring". */
+RDMAPIN_API int rdmapin_device_open(const char *name, rdmapin_device **out);
+RDMAPIN_API int rdmapin_device_from_ops(const rdmapin_device_ops *ops, void *user,
+                                        rdmapin_device **out);
+RDMAPIN_API int rdmapin_device_query(const rdmapin_device *device, rdmapin_device_info *out);
+/* -EBUSY, and still usable, while a cache uses it. */
+RDMAPIN_API int rdmapin_device_close(rdmapin_device *device);
+
+/* ---- Caches ---- */
+
+/* Every range is registered on all the devices, or on none. settings is NULL or a list such as
+ * "watch=fast,max_regions=16", and overrides the RDMAPIN_* environment variables. */
+RDMAPIN_API int rdmapin_cache_create(rdmapin_device *const *devices, size_t count,
+                                     const char *settings, rdmapin_cache **out);
+/* Deregisters everything. -EBUSY, and still usable, while leases are out. */
+RDMAPIN_API int rdmapin_cache_destroy(rdmapin_cache *cache);
+
+/* Called before each region is deregistered, on the thread that does it, so that keys given to
+ * peers can be withdrawn. It may release leases and invalidate. NULL removes it. */
+typedef void (*rdmapin_deregister_fn)(void *user, size_t device, const rdmapin_segment *region);
+RDMAPIN_API int rdmapin_cache_on_deregister(rdmapin_cache *cache, rdmapin_deregister_fn callback,
+                                            void *user);
+
+typedef struct rdmapin_stats {
+  size_t struct_size; /* set by the caller, to sizeof */
+  /* Each lease granted is a hit or a miss. */
+  uint64_t hits, misses;
+  uint64_t upgrades;      /* misses on a kept range that lacked a right */
+  uint64_t uncached;      /* misses that could not be kept; exact leases are not counted */
+  uint64_t evictions;     /* idle entries dropped for a limit, a refusal or a flush */
+  uint64_t invalidations; /* entries dropped because their memory changed or was revoked */
+  /* Device calls, over all devices. */
+  uint64_t registrations, deregistrations, failed_deregistrations;
+  /* Registered now on each device, dead entries included; and the limits in force. */
+  uint64_t regions, pinned_bytes;
+  uint64_t max_regions, max_bytes;
+  /* Static strings. watch is the mode in force: "off" once userfaultfd has been refused.
+   * uncached_reason says why the latest uncached use was not kept, or is "". */
+  const char *watch, *uncached_reason;
+} rdmapin_stats;
+
+RDMAPIN_API int rdmapin_cache_stats(rdmapin_cache *cache, rdmapin_stats *out);
+
+/* ---- Leases ---- */
+
+/* The keys stay registered until the lease is released, even if the memory goes away first. */
+RDMAPIN_API int rdmapin_acquire(rdmapin_cache *cache, const void *addr, size_t length,
+                                uint32_t flags, rdmapin_lease *out);
+/* From any thread. An empty lease is -EINVAL. */
+RDMAPIN_API int rdmapin_release(rdmapin_lease *lease);
+/* The keys on one device from offset to the end of that key or of the lease. */
+RDMAPIN_API int rdmapin_lease_segment(const rdmapin_lease *lease, size_t device, uint64_t offset,
+                                      rdmapin_segment *out);
+
+typedef struct rdmapin_request {
+  const void *addr;
+  size_t length;
+  uint32_t flags;
+} rdmapin_request;
+
+/* Fills out[0..count), or leaves them all empty. Under watch=strict they share one system call. */
+RDMAPIN_API int rdmapin_acquire_batch(rdmapin_cache *cache, const rdmapin_request *requests,
+                                      size_t count, rdmapin_lease *out);
+/* Releases all that it can, and returns the last failure. */
+RDMAPIN_API int rdmapin_release_batch(rdmapin_lease *leases, size_t count);
+
+/* ---- Dropping entries ---- */
+
+/* Once this returns, no acquire gets an entry that overlaps the range. Safe inside free, an unmap
+ * hook or a device callback: it never allocates, calls a device or waits for one. Returns 0 for
+ * empty, unknown and leased ranges. */
+RDMAPIN_API int rdmapin_invalidate(rdmapin_cache *cache, const void *addr, size_t length);
+/* Once this returns 0, every key that overlapped the range is dead. -EBUSY, and no change, while
+ * an overlapping entry is leased. */
+RDMAPIN_API int rdmapin_revoke(rdmapin_cache *cache, const void *addr, size_t length);
+/* Deregisters every entry that is not leased. */
+RDMAPIN_API int rdmapin_flush(rdmapin_cache *cache);
+/* Deregisters dead entries and evicts down to the limits, now. With device_calls=caller, call it
+ * from time to time: nothing does this in the background. */
+RDMAPIN_API int rdmapin_progress(rdmapin_cache *cache);
+
+/* ---- Stable ranges ---- */
+
+/* Promises that the range keeps its pages until retracted. Entries inside it are kept whatever
+ * the kind of memory and the watch mode, and hit with no check. -EEXIST if it overlaps another. */
+RDMAPIN_API int rdmapin_declare_stable(rdmapin_cache *cache, const void *addr, size_t length);
+/* Takes a range exactly as declared (else -ENOENT), and invalidates it. */
+RDMAPIN_API int rdmapin_retract_stable(rdmapin_cache *cache, const void *addr, size_t length);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

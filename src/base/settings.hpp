@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/error.hpp"
+#include "base/rights.hpp"
+
+namespace rdmapin {
+
+enum class WatchMode : std::uint8_t { strict, fast, manual, off };
+enum class DeviceCalls : std::uint8_t { background, caller };
+
+const char* name_of(WatchMode mode);
+
+// What is empty takes a default that depends on the devices and the host.
+struct Settings {
+  WatchMode watch = WatchMode::strict;
+  std::optional<std::uint64_t> max_regions;
+  std::optional<std::uint64_t> max_bytes;
+  std::optional<std::uint64_t> max_page_entries;
+  Rights eager_access;
+  std::optional<DeviceCalls> device_calls;
+};
+
+// One row of the table that feeds the parser, the environment, --help and the docs.
+struct SettingSpec {
+  std::string_view name;
+  std::string_view values;
+  std::string_view default_value;
+  std::string_view meaning;
+  bool (*assign)(Settings& settings, std::string_view lowercase_value);
+
+  std::string variable() const;  // RDMAPIN_WATCH
+};
+
+std::span<const SettingSpec> setting_specs();
+
+using EnvironmentLookup = const char* (*)(const char* variable);
+const char* process_environment(const char* variable);
+
+// Reads "watch=fast,max_regions=16". The text overrides the environment.
+Result<Settings> parse_settings(std::string_view text,
+                                EnvironmentLookup environment = process_environment);
+
+}  // namespace rdmapin
