@@ -1,0 +1,6 @@
+add_library(rdmapin_transfer STATIC loopback.cpp transfer.cpp uring_mover.cpp verbs_mover.cpp)
+target_include_directories(rdmapin_transfer PUBLIC ${PROJECT_SOURCE_DIR}/tools
+                                                   ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(rdmapin_transfer PUBLIC PkgConfig::URING PkgConfig::IBVERBS Threads::Threads)
+# Its user links rdmapin or rdmapin_static after it: naming one here could put two copies of the
+# library in a program.
