@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+
+namespace rdmapin::test {
+
+// Makes the calls give EPERM, for good, in this thread and those that it starts.
+bool refuse_system_calls(std::span<const int> numbers);
+
+// Runs both functions on one new thread, and counts the system calls that the second makes.
+// Empty where seccomp cannot report them.
+std::optional<std::size_t> count_system_calls(const std::function<void()>& warm_up,
+                                              const std::function<void()>& measured);
+
+// Whether userfaultfd can watch private memory here. It asks the kernel and not the library, so
+// that a broken watcher fails tests and does not skip them.
+bool can_watch_memory();
+
+}  // namespace rdmapin::test
+
+#define SKIP_UNLESS_MEMORY_CAN_BE_WATCHED() \
+  if (!::rdmapin::test::can_watch_memory()) \
+  GTEST_SKIP() << "userfaultfd is refused here, or cannot watch private memory"
