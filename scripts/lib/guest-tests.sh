@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Usage, inside the guest: guest-tests.sh BUILD_FOLDER
+#
+# Runs each guest test program once, since starting a process is slow there, then the command on
+# real verbs. Leaves results.tsv in $RDMAPIN_GUEST_RESULTS.
+set -uo pipefail
+source "$(dirname "$0")/results.sh"
+
+build=$1
+results=$RDMAPIN_GUEST_RESULTS/results.tsv
+IFS=.- read -r major minor _ </proc/sys/kernel/osrelease
+prefix=linux-$major.$minor/
+
+record() { printf '%s\t%s\t\n' "$1" "$prefix$2" >>"$results"; }
+
+run_program() {
+  local name=${1##*/} log status=0 cases
+  name=${name%_test}
+  log=$RDMAPIN_GUEST_RESULTS/$name.log
+  echo "$prefix$name"
+  timeout --kill-after=5 240 "$1" --gtest_color=no >"$log" 2>&1 || status=$?
+  cases=$(gtest_results "$prefix$name." <"$log")
+  [[ -z $cases ]] || echo "$cases" >>"$results"
+  ((status != 0)) || return 0
+  grep -vE '^(\[       OK \]|\[----------\]|$)' "$log" | tail -n 100
+  grep -q ^failed <<<"$cases" || record failed "$name (exit status $status)"
+}
+
+# check NAME COMMAND...
+check() {
+  echo "$prefix$1"
+  if timeout 60 "${@:2}"; then record passed "$1"; else record failed "$1"; fi
+}
+
+mapfile -t programs <"$build/guest-tests.txt"
+for program in "${programs[@]}"; do run_program "$program"; done
+
+check try-on-verbs "$build/tools/rdmapin" try --device verbs
+# A copy, because the build may lie in a folder that only its owner can enter.
+mkdir /run/try
+cp -L "$build/tools/rdmapin" /run/try
+find "$build/src" -maxdepth 1 -name 'librdmapin.so.*' -exec cp -Lt /run/try {} +
+check try-on-verbs-as-ordinary-user env LD_LIBRARY_PATH=/run/try prlimit --memlock=$((8 << 20)) \
+  setpriv --reuid=1000 --regid=1000 --clear-groups /run/try/rdmapin try --device verbs
