@@ -1,0 +1,39 @@
+find_package(benchmark REQUIRED)
+include(ucx.cmake)
+
+add_library(bench_core STATIC
+  harness/device.cpp
+  harness/memory.cpp
+  harness/timing.cpp
+  harness/worker.cpp
+  workloads/footprint.cpp
+  workloads/hits.cpp
+  workloads/misses.cpp
+  workloads/threads.cpp
+  workloads/workloads.cpp)
+target_include_directories(bench_core PUBLIC .)
+target_link_libraries(bench_core PUBLIC fmt::fmt Threads::Threads
+                                 PRIVATE benchmark::benchmark PkgConfig::URING)
+
+add_library(bench_floor SHARED contenders/floor_calls.cpp)
+target_include_directories(bench_floor PRIVATE . "${PROJECT_SOURCE_DIR}/include")
+
+add_executable(rdmapin-bench-ucx main_ucx.cpp contenders/ucx.cpp)
+target_link_libraries(rdmapin-bench-ucx PRIVATE bench_core rdmapin_ucx)
+# rdmapin's header asks for calls through the GOT, so UCX gets them too.
+target_compile_options(rdmapin-bench-ucx PRIVATE -fno-plt)
+
+add_executable(rdmapin-bench
+  main.cpp
+  contenders/floor.cpp
+  contenders/probe.cpp
+  contenders/rdmapin.cpp
+  contenders/uncached.cpp
+  harness/measure.cpp
+  harness/process.cpp
+  harness/report.cpp)
+target_link_libraries(rdmapin-bench PRIVATE bench_core bench_floor rdmapin)
+target_compile_options(rdmapin-bench PRIVATE -fno-plt)
+set_source_files_properties(main.cpp PROPERTIES
+  COMPILE_DEFINITIONS RDMAPIN_UCX_VERSION="${RDMAPIN_UCX_VERSION}")
+add_dependencies(rdmapin-bench rdmapin-bench-ucx)

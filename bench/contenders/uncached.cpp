@@ -1,0 +1,52 @@
+#include <deque>
+
+#include "contenders/contenders.hpp"
+#include "harness/outcome.hpp"
+
+namespace rdmapin::bench {
+namespace {
+
+// Registers on every use, and deregisters the oldest region once more than `kept` are left.
+class Uncached final : public Contender {
+ public:
+  Uncached(Device& device, std::size_t kept) : device_(device), kept_(kept) {}
+
+  ~Uncached() override {
+    for (const std::uint64_t key : keys_) device_.remove(key);
+  }
+
+  void use(const Uses& uses) override {
+    each_use(uses, [this](void* address, std::size_t length) {
+      std::uint64_t key = 0;
+      require(device_.add(address, length, key) == 0, "the device refused a registration");
+      keys_.push_back(key);
+      if (keys_.size() > kept_) {
+        require(device_.remove(keys_.front()) == 0, "the device refused a deregistration");
+        keys_.pop_front();
+      }
+      return key;
+    });
+  }
+
+ private:
+  Device& device_;
+  std::size_t kept_;
+  std::deque<std::uint64_t> keys_;
+};
+
+std::unique_ptr<Contender> make_no_cache(Device& device, std::size_t /*max_regions*/) {
+  return std::make_unique<Uncached>(device, 0);
+}
+
+// Makes the device calls that a cache with this limit makes on misses, and nothing else.
+std::unique_ptr<Contender> make_device_only(Device& device, std::size_t max_regions) {
+  return std::make_unique<Uncached>(device, max_regions);
+}
+
+}  // namespace
+
+std::vector<ContenderKind> uncached_contenders() {
+  return {{"no-cache", make_no_cache}, {"device", make_device_only}};
+}
+
+}  // namespace rdmapin::bench

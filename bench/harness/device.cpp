@@ -1,0 +1,73 @@
+#include "harness/device.hpp"
+
+#include <liburing.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "harness/outcome.hpp"
+
+namespace rdmapin::bench {
+namespace {
+
+constexpr std::size_t kSlotsPerRing = 16384;  // the kernel's limit
+
+}  // namespace
+
+Device::Device(std::size_t slots) : rings_((slots + kSlotsPerRing - 1) / kSlotsPerRing) {
+  const auto ring_slots = static_cast<unsigned>(std::min(slots, kSlotsPerRing));
+  for (io_uring& ring : rings_) {
+    int result = io_uring_queue_init(1, &ring, 0);
+    if (result == 0) result = io_uring_register_buffers_sparse(&ring, ring_slots);
+    if (result < 0) throw Skip(with_errno("io_uring fixed buffers are refused", -result));
+  }
+  free_keys_.reserve(slots);
+  for (std::size_t key = slots; key-- > 0;) free_keys_.push_back(key);
+}
+
+Device::~Device() {
+  for (io_uring& ring : rings_) {
+    // Closing a ring unpins in the background, which would be charged to the next row.
+    io_uring_unregister_buffers(&ring);
+    io_uring_queue_exit(&ring);
+  }
+}
+
+int Device::add(void* address, std::size_t length, std::uint64_t& key) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (free_keys_.empty()) return -ENOSPC;
+    key = free_keys_.back();
+    free_keys_.pop_back();
+  }
+  const int result = set_slot(key, address, length);
+  if (result == 0) {
+    ++registrations_;
+  } else {
+    free_slot(key);
+  }
+  return result;
+}
+
+int Device::remove(std::uint64_t key) {
+  const int result = set_slot(key, nullptr, 0);
+  if (result == 0) {
+    free_slot(key);
+    ++deregistrations_;
+  }
+  return result;
+}
+
+int Device::set_slot(std::uint64_t key, void* address, std::size_t length) {
+  const iovec buffer{address, length};
+  const auto slot = static_cast<unsigned>(key % kSlotsPerRing);
+  return std::min(0, io_uring_register_buffers_update_tag(&rings_[key / kSlotsPerRing], slot,
+                                                          &buffer, nullptr, 1));
+}
+
+void Device::free_slot(std::uint64_t key) {
+  const std::lock_guard lock(mutex_);
+  free_keys_.push_back(key);
+}
+
+}  // namespace rdmapin::bench

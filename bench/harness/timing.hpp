@@ -1,0 +1,18 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+
+namespace rdmapin::bench {
+
+using Clock = std::chrono::steady_clock;
+
+// Both have Google Benchmark repeat a batch for at least `seconds` of wall time, and return
+// nanoseconds an operation.
+double time_batches(double seconds, std::size_t operations, const std::function<void()>& batch);
+// For a batch that needs untimed set-up: it returns the time that counts.
+double time_passes(double seconds, std::size_t operations,
+                   const std::function<Clock::duration()>& pass);
+
+}  // namespace rdmapin::bench

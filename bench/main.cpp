@@ -1,0 +1,130 @@
+// The driver, and the worker for every contender but UCX's.
+#include <fmt/core.h>
+#include <rdmapin/rdmapin.h>
+#include <regex.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "contenders/contenders.hpp"
+#include "harness/measure.hpp"
+#include "harness/report.hpp"
+#include "harness/worker.hpp"
+
+namespace rdmapin::bench {
+namespace {
+
+constexpr const char* kUsage = R"(Usage: rdmapin-bench [--filter REGEX] [--quick | --smoke] [--list]
+
+  --filter REGEX  only the rows whose names match
+  --quick         fewer and shorter samples
+  --smoke         one tiny sample of the small rows: checks the benchmark, measures nothing
+  --list          print the names of the rows
+)";
+
+constexpr Effort kFull{.launches = 3, .samples = 5, .seconds = 0.005};
+constexpr Effort kQuick{.launches = 1, .samples = 5, .seconds = 0.003};
+constexpr Effort kSmoke{.launches = 1, .samples = 1, .seconds = 0.0002};
+constexpr const char* kSmallRows =
+    "^(hit/(1|1000|heap|stack)|inside/1x1M|threads/scaling|miss/.*)$";
+
+struct Options {
+  Effort effort = kFull;
+  const char* filter = nullptr;
+  bool list = false;
+  bool help = false;
+};
+
+Options parse(std::span<char*> arguments) {
+  Options options;
+  for (std::size_t i = 1; i < arguments.size(); ++i) {
+    const std::string_view word = arguments[i];
+    if (word == "--filter" && i + 1 < arguments.size()) {
+      options.filter = arguments[++i];
+    } else if (word == "--quick") {
+      options.effort = kQuick;
+    } else if (word == "--smoke") {
+      options.effort = kSmoke;
+      if (options.filter == nullptr) options.filter = kSmallRows;
+    } else if (word == "--list") {
+      options.list = true;
+    } else if (word == "--help" || word == "-h") {
+      options.help = true;
+    } else {
+      throw std::invalid_argument(fmt::format("{:?} is unknown or lacks its value", word));
+    }
+  }
+  return options;
+}
+
+std::vector<Row> select_rows(const char* filter) {
+  std::vector<Row> rows = all_rows();
+  if (filter == nullptr) return rows;
+  regex_t pattern;
+  if (regcomp(&pattern, filter, REG_EXTENDED | REG_NOSUB) != 0) {
+    throw std::invalid_argument("the filter is not an extended regular expression");
+  }
+  std::erase_if(rows, [&](const Row& row) {
+    return regexec(&pattern, row.name.c_str(), 0, nullptr, 0) != 0;
+  });
+  regfree(&pattern);
+  if (rows.empty()) throw std::invalid_argument("the filter matches no row");
+  return rows;
+}
+
+// A missed target is a result. Only a contender that fails makes the run fail.
+int run_rows(const std::vector<Row>& rows, const Effort& effort) {
+  std::vector<Measured> results;
+  bool failed = false;
+  for (const Row& row : rows) {
+    if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "measuring {}\n", row.name);
+    results.push_back(measure(row, effort));
+    for (const auto& [name, cell] : results.back().cells) failed = failed || cell.failed;
+  }
+  utsname system{};
+  uname(&system);
+  fmt::print("rdmapin {} and UCX {} over io_uring, on Linux {} ({}, {} processors).\n",
+             rdmapin_version(), RDMAPIN_UCX_VERSION, system.release, system.machine,
+             sysconf(_SC_NPROCESSORS_ONLN));
+  fmt::print("Median ± half the interquartile range; samples a figure: {}.\n\n",
+             effort.launches * effort.samples);
+  print_report(results);
+  return failed ? 1 : 0;
+}
+
+int run_driver(std::span<char*> arguments) {
+  const Options options = parse(arguments);
+  if (options.help) {
+    fmt::print("{}", kUsage);
+    return 0;
+  }
+  const std::vector<Row> rows = select_rows(options.filter);
+  if (!options.list) return run_rows(rows, options.effort);
+  for (const Row& row : rows) fmt::print("{}\n", row.name);
+  return 0;
+}
+
+std::vector<ContenderKind> own_contenders() {
+  std::vector<ContenderKind> kinds;
+  for (const auto& group :
+       {rdmapin_contenders(), uncached_contenders(), floor_contenders(), probe_contenders()}) {
+    kinds.insert(kinds.end(), group.begin(), group.end());
+  }
+  return kinds;
+}
+
+}  // namespace
+}  // namespace rdmapin::bench
+
+int main(int argc, char** argv) {
+  using namespace rdmapin::bench;
+  const std::span arguments(argv, static_cast<std::size_t>(argc));
+  if (is_worker_call(arguments)) return run_worker(arguments, own_contenders());
+  try {
+    return run_driver(arguments);
+  } catch (const std::invalid_argument& mistake) {
+    fmt::print(stderr, "rdmapin-bench: {}\n\n{}", mistake.what(), kUsage);
+    return 2;
+  }
+}
