@@ -1,1 +1,2 @@
 add_subdirectory(transfer)
+add_subdirectory(cli)

@@ -1,0 +1,32 @@
+add_executable(refuse_calls refuse_calls.c)
+target_link_libraries(refuse_calls PRIVATE PkgConfig::SECCOMP)
+
+# Makes a CTest test of each function test_NAME in the script, called GROUP.NAME.
+function(add_script_tests group script)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+  file(STRINGS ${script} names REGEX "^test_[a-z0-9_]+\\(\\)")
+  list(TRANSFORM names REPLACE "^test_([a-z0-9_]+).*" "\\1")
+  set(environment
+    RDMAPIN=$<TARGET_FILE:rdmapin_cli> LIBRARY=$<TARGET_SONAME_FILE:rdmapin>
+    REFUSE_CALLS=$<TARGET_FILE:refuse_calls> VERSION=${PROJECT_VERSION}
+    SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR} LIBDIR=${CMAKE_INSTALL_LIBDIR}
+    SANITIZE=${RDMAPIN_SANITIZE} CMAKE=${CMAKE_COMMAND} GENERATOR=${CMAKE_GENERATOR}
+    CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER})
+  foreach(name IN LISTS names)
+    add_test(NAME ${group}.${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script} test_${name})
+    # An ordinary user's processes share one count of locked memory, hence the lock.
+    set_tests_properties(${group}.${name} PROPERTIES
+      LABELS ${group} SKIP_RETURN_CODE 77 TIMEOUT 180 RESOURCE_LOCK locked_memory
+      ENVIRONMENT "${environment}")
+  endforeach()
+endfunction()
+
+add_script_tests(cli command_test.sh)
+# A sanitized library cannot be loaded by a plain program.
+if(NOT RDMAPIN_SANITIZE)
+  add_script_tests(package package_test.sh)
+endif()
+
+rdmapin_add_test(front_end GUEST
+  SOURCES cpp_interface_test.cpp verify_test.cpp ${PROJECT_SOURCE_DIR}/tools/cli/verify.cpp
+  LIBRARIES rdmapin_transfer rdmapin rdmapin_support fmt::fmt)

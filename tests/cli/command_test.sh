@@ -1,0 +1,194 @@
+#!/usr/bin/env bash
+# The rdmapin command, as people and scripts meet it.
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/harness.sh"
+
+readonly mib=$((1024 * 1024))
+
+# as_ordinary_user ARGS...: the command without privileges, and with 8 MiB of lockable memory.
+as_ordinary_user() {
+  local drop=()
+  if ((EUID == 0)); then
+    # A uid of its own, because io_uring counts locked memory by uid.
+    local id=$((40000 + $$ % 10000))
+    drop=(setpriv --reuid "$id" --regid "$id" --clear-groups)
+  fi
+  local restricted=(prlimit --memlock=$((8 * mib)) "${drop[@]}")
+  "${restricted[@]}" true || return 77
+  # That user may not be allowed into the build folder.
+  cp "$RDMAPIN" "$LIBRARY" "$scratch"
+  chmod -R a+rX "$scratch"
+  LD_LIBRARY_PATH=$scratch "${restricted[@]}" "$scratch/rdmapin" "$@"
+}
+
+need_kept_registrations() {
+  need_device auto
+  attempt "$RDMAPIN" try --json
+  if jq -e '.uncached_reason // "" | test("userfaultfd|kernel")' "$scratch/out" >/dev/null; then
+    skip "memory cannot be watched here"
+  fi
+}
+
+expect_usage_error() {
+  expect_exit 2 "$RDMAPIN" "$@"
+  expect_text err '^remedy +[^ ]'
+  expect_exit 2 "$RDMAPIN" "$@" --json
+  expect_json '.ok == false and .error.cause == "invalid-argument" and .error.message != ""'
+}
+
+test_try_succeeds_for_an_ordinary_user() {
+  need_device auto
+  expect_exit 0 as_ordinary_user try
+  for label in device memory miss hit verified released; do expect_text out "^$label +[^ ]"; done
+  expect_exit 0 as_ordinary_user try --json
+  expect_json ".ok and .verified and .bytes == $mib and .stats.pinned_bytes == 0"
+}
+
+test_hits_cost_no_registration() {
+  need_kept_registrations
+  expect_exit 0 "$RDMAPIN" try --json
+  expect_json '.cached and .hit_ns > 0 and .miss_ns > 0 and .stats.hits > 0'
+  expect_json '.stats | .misses == 1 and .registrations == 1 and .deregistrations == 1'
+}
+
+test_sizes_that_are_not_whole_pages_are_verified() {
+  need_device auto
+  local page size
+  page=$(getconf PAGESIZE)
+  for size in 1 4097 524291; do
+    expect_exit 0 "$RDMAPIN" try --size $size --pages 4k --json
+    expect_json ".verified and .bytes == $size and .page_size == $page"
+    expect_json ".page_entries == $(((size + page - 1) / page))"
+  done
+}
+
+test_transparent_huge_pages_are_reported_as_granted() {
+  need_device auto
+  expect_exit 0 "$RDMAPIN" try --size 2M --pages thp --json
+  expect_json '.verified and .page_entries == (.bytes / .page_size | ceil)'
+  # With the advice refused, only a host set to "always" gives huge pages.
+  if [[ -z $SANITIZE ]] && ! grep -qsF '[always]' /sys/kernel/mm/transparent_hugepage/enabled; then
+    expect_exit 0 "$REFUSE_CALLS" madvise "$RDMAPIN" try --size 2M --pages thp
+    expect_text out ' 0% granted'
+  fi
+}
+
+test_a_short_huge_page_pool_is_counted() {
+  need_device auto
+  [[ -d /sys/kernel/mm/hugepages/hugepages-2048kB ]] || skip "no pool of 2 MiB pages"
+  expect_exit 1 "$RDMAPIN" try --size 100T --pages 2m --json
+  expect_json '.error | .cause == "hugepage-pool-short" and (.message | test("52428800 needed"))'
+  expect_json '.error.remedy | test("nr_hugepages")'
+}
+
+test_a_size_over_the_locked_memory_limit_gets_cause_numbers_and_remedy() {
+  need_device auto
+  expect_exit 1 as_ordinary_user try --size 64M --json
+  expect_json '.ok == false and .verified == false and .error.cause == "memlock-limit"'
+  expect_json '.error | (.message | test("64 MiB") and test("8 MiB")) and (.remedy | test("ulimit"))'
+}
+
+test_a_size_beyond_32_bits_is_split_and_verified() {
+  [[ -z $SANITIZE ]] || skip "too slow with sanitizers"
+  need_device io_uring
+  local available capabilities
+  available=$(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo)
+  capabilities=$(awk '/^CapEff:/ { print $2 }' /proc/self/status)
+  ((available > 7 * mib)) || skip "needs 7 GiB of free memory"
+  ((0x$capabilities >> 14 & 1)) || skip "needs CAP_IPC_LOCK"
+  grep -q 4294967295 /proc/self/uid_map || skip "CAP_IPC_LOCK has no effect in a user namespace"
+  attempt "$RDMAPIN" try --size 4100M --device io_uring --json
+  if grep -q '"out-of-memory"' "$scratch/out"; then skip "a cgroup leaves too little memory"; fi
+  expect_json ".ok and .verified and .bytes == 4100 * $mib and .keys >= 5"
+  expect_json '.stats.pinned_bytes == 0'
+}
+
+test_more_than_the_available_memory_is_refused() {
+  need_device auto
+  for size in 1000T 18446744073709551615; do
+    expect_exit 1 "$RDMAPIN" try --size $size --json
+    expect_json '.error | .cause == "out-of-memory" and (.message | test("available"))'
+  done
+}
+
+test_refused_io_uring_says_what_to_allow() {
+  expect_exit 1 "$REFUSE_CALLS" io_uring_setup "$RDMAPIN" try --device io_uring --json
+  expect_json '.ok == false and (.error.remedy | test("io_uring_setup"))'
+  if ! compgen -G '/sys/class/infiniband/*' >/dev/null; then
+    expect_exit 1 "$REFUSE_CALLS" io_uring_setup "$RDMAPIN" try
+    expect_text err '^remedy .*io_uring_setup'
+  fi
+}
+
+test_refused_userfaultfd_works_uncached_and_says_so() {
+  need_device auto
+  expect_exit 0 "$REFUSE_CALLS" userfaultfd "$RDMAPIN" try --json
+  if [[ -w /dev/userfaultfd ]] && jq -e .cached "$scratch/out" >/dev/null; then
+    skip "/dev/userfaultfd stands in for the system call"
+  fi
+  expect_json '.verified and .cached == false and .hit_ns == null and .stats.hits == 0'
+  expect_json '.uncached_reason | test("userfaultfd")'
+}
+
+test_settings_come_from_the_environment() {
+  need_device auto
+  expect_exit 0 env RDMAPIN_WATCH=off "$RDMAPIN" try
+  expect_text out '^hit +none, uncached: [^ ]'
+  expect_exit 2 env RDMAPIN_WATCH=sometimes "$RDMAPIN" try
+  expect_text err sometimes
+}
+
+test_wrong_usage_exits_with_2() {
+  expect_usage_error
+  expect_usage_error --frobnicate
+  expect_usage_error try --frobnicate
+  expect_usage_error try extra
+  expect_usage_error try --pages 3m
+  expect_usage_error try --device teleporter
+  for size in 0 -1 "" lots 1.2.3G 5X; do expect_usage_error try --size "$size"; done
+  expect_usage_error tyr
+  expect_json '.error.remedy | test("try")'
+}
+
+test_a_size_that_overflows_is_named_as_such() {
+  for size in 18446744073709551616 99999999999T; do
+    expect_exit 2 "$RDMAPIN" try --size $size --json
+    expect_json '.error.cause == "length-overflow"'
+  done
+}
+
+test_fixed_fields_are_present_after_a_failure() {
+  expect_exit 2 "$RDMAPIN" try --size 0 --json
+  expect_json '["ok", "device", "bytes", "verified", "page_size", "page_entries"] - keys == []'
+}
+
+test_control_characters_never_reach_the_terminal() {
+  local text=$'\e[31m\xff"{}'
+  for option in --size --pages --device --frobnicate; do
+    expect_usage_error try $option "$text"
+    expect_exit 2 "$RDMAPIN" try $option "$text"
+    if LC_ALL=C grep -q '[^[:print:]]' "$scratch/err"; then fail "raw bytes after $option"; fi
+  done
+}
+
+test_output_that_cannot_be_written_is_a_failure() {
+  need_device auto
+  expect_exit 1 sh -c '"$@" >/dev/full' sh "$RDMAPIN" try --json
+  expect_text err 'cannot write'
+}
+
+test_help_lists_the_settings() {
+  expect_exit 0 "$RDMAPIN" --help
+  for name in WATCH MAX_REGIONS MAX_BYTES MAX_PAGE_ENTRIES EAGER_ACCESS DEVICE_CALLS; do
+    expect_text out "RDMAPIN_$name="
+  done
+  expect_exit 0 "$RDMAPIN" try --help
+  expect_text out '--pages'
+}
+
+test_version_is_the_projects() {
+  expect_exit 0 "$RDMAPIN" --version
+  expect_text out "^rdmapin $VERSION\$"
+}
+
+"$1"

@@ -1,0 +1,17 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_executable(rdmapin_cli
+  available_memory.cpp
+  buffer.cpp
+  command.cpp
+  main.cpp
+  report.cpp
+  try.cpp
+  verify.cpp)
+set_target_properties(rdmapin_cli PROPERTIES OUTPUT_NAME rdmapin
+                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
+target_link_libraries(rdmapin_cli PRIVATE rdmapin_transfer rdmapin rdmapin_support fmt::fmt
+                                          CLI11::CLI11 nlohmann_json::nlohmann_json)
+# These two hold the heavy headers and no hot code; optimising them triples their compile time.
+set_source_files_properties(main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,42 @@
+// Subcommands describe their options as data, so that only main.cpp compiles the parser.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/failure.hpp"
+#include "cli/report.hpp"
+
+namespace rdmapin::cli {
+
+struct Option {
+  const char* name;  // "--size"
+  const char* value_name;
+  const char* default_value;
+  const char* help;
+};
+
+// Every option's value by its name, as typed or by default.
+using Arguments = std::map<std::string, std::string>;
+
+struct Subcommand {
+  const char* name;
+  const char* summary;
+  std::vector<Option> options;  // --json and --help are added to them
+  // Returns ExitCode::failure for a finding, and throws Failure when it cannot go on.
+  ExitCode (*run)(const Arguments& arguments, Report& report);
+};
+
+// In the order of --help.
+std::span<const Subcommand> subcommands();
+
+Subcommand try_subcommand();
+
+// A size above zero; anything else is wrong usage.
+std::uint64_t size_argument(const Arguments& arguments, const std::string& name);
+
+}  // namespace rdmapin::cli

@@ -1,0 +1,112 @@
+// Parses the command line, runs one subcommand, and turns its outcome into an exit code.
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <exception>
+#include <optional>
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "cli/command.hpp"
+
+namespace rdmapin::cli {
+namespace {
+
+std::string settings_help() {
+  std::string text = "Settings, from the environment:\n";
+  for (const core::SettingSpec& spec : core::setting_specs()) {
+    text += fmt::format("  {}={} (default: {})\n      {}\n", spec.variable(), spec.values,
+                        spec.default_value, spec.meaning);
+  }
+  return text + "\nExit status: 0 for success, 1 for a failure or a finding, 2 for wrong usage.";
+}
+
+void declare(CLI::App& app, const Subcommand& subcommand, Arguments& arguments) {
+  CLI::App* parser = app.add_subcommand(subcommand.name, subcommand.summary);
+  for (const Option& option : subcommand.options) {
+    std::string& value = arguments[option.name] = option.default_value;
+    parser->add_option(option.name, value, option.help)
+        ->type_name(option.value_name)
+        ->capture_default_str();
+  }
+  parser->add_flag("--json")->description("Print one JSON object")->disable_flag_override();
+}
+
+Failure unknown_subcommand(std::string_view word) {
+  std::vector<std::string_view> names;
+  for (const Subcommand& subcommand : subcommands()) names.emplace_back(subcommand.name);
+  return wrong_usage(
+      "there is no subcommand " + core::quote(word),
+      fmt::format("the nearest is '{}'; 'rdmapin --help' lists all", core::nearest(word, names)));
+}
+
+Failure explain(const CLI::App& app, const CLI::ParseError& error) {
+  if (const auto chosen = app.get_subcommands(); !chosen.empty()) {
+    return wrong_usage(error.what(), "see 'rdmapin " + chosen.front()->get_name() + " --help'");
+  }
+  const std::vector<std::string> unknown = app.remaining();
+  if (unknown.empty()) {
+    return wrong_usage("no subcommand was given", "run 'rdmapin try', or see 'rdmapin --help'");
+  }
+  if (!unknown.front().starts_with('-')) return unknown_subcommand(unknown.front());
+  return wrong_usage("there is no option " + core::quote(unknown.front()) + " without a subcommand",
+                     "put the subcommand first, or see 'rdmapin --help'");
+}
+
+// Empty when the request was for help or the version, which it has printed.
+std::optional<ExitCode> parse_and_run(int argc, char** argv, Report& report) {
+  CLI::App app("Fast, never stale RDMA memory registration", "rdmapin");
+  app.set_version_flag("--version", "rdmapin " + std::string(version()));
+  app.footer(settings_help());
+  app.require_subcommand(1);
+  app.add_flag("--json")->disable_flag_override()->group("");  // also before the subcommand
+  std::map<std::string, Arguments> arguments;
+  for (const Subcommand& each : subcommands()) declare(app, each, arguments[each.name]);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw explain(app, error);
+  }
+  const std::string name = app.get_subcommands().front()->get_name();
+  const auto chosen = std::find_if(subcommands().begin(), subcommands().end(),
+                                   [&](const Subcommand& each) { return name == each.name; });
+  return chosen->run(arguments[name], report);
+}
+
+// Decided before parsing, because a command line that does not parse still gets its JSON.
+bool wants_json(std::span<char*> words) {
+  for (const std::string_view word : words) {
+    if (word == "--") break;
+    if (word == "--json" || word.starts_with("--json=")) return true;
+  }
+  return false;
+}
+
+ExitCode run(int argc, char** argv) {
+  Report report(wants_json({argv, static_cast<std::size_t>(argc)}));
+  ExitCode exit_code = ExitCode::failure;
+  try {
+    const auto outcome = parse_and_run(argc, argv, report);
+    if (!outcome) return ExitCode::success;
+    exit_code = *outcome;
+  } catch (const Failure& stopped) {
+    report.fail(stopped);
+    exit_code = stopped.exit_code;
+  } catch (const std::bad_alloc&) {
+    report.fail(failure(core::Cause::out_of_memory, "the command ran out of memory",
+                        "free some memory, or raise 'ulimit -v'"));
+  } catch (const std::exception& error) {
+    report.fail(failure(core::Cause::unknown, error.what(), "report this, with the command line"));
+  }
+  return report.finish(exit_code) ? exit_code : ExitCode::failure;
+}
+
+}  // namespace
+}  // namespace rdmapin::cli
+
+int main(int argc, char** argv) { return static_cast<int>(rdmapin::cli::run(argc, argv)); }

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "cli/failure.hpp"
+
+namespace rdmapin::cli {
+
+// A subcommand's output: lines for people, or one JSON object. A subcommand gives both, and the
+// report prints the one that was asked for. All text is made printable on its way out.
+class Report {
+ public:
+  using Value = std::variant<std::nullptr_t, bool, std::uint64_t, double, std::string>;
+
+  explicit Report(bool as_json) : as_json_(as_json) {}
+
+  // Printed at once, so that a long run shows its progress.
+  void line(std::string_view label, std::string_view text) const;
+  // `path` is a JSON pointer, such as "/error/cause" or "/findings/0/severity". A field that is
+  // set again keeps its place.
+  void set(std::string path, Value value);
+
+  // For people it goes to standard error.
+  void fail(const Failure& failure);
+  // False if standard output could not be written.
+  [[nodiscard]] bool finish(ExitCode exit_code) const;
+
+ private:
+  bool as_json_;
+  std::vector<std::pair<std::string, Value>> fields_;
+};
+
+// "12.3 ns", "4.56 ms".
+std::string format_duration(double nanoseconds);
+// "1 key", "5 keys".
+std::string counted(std::uint64_t count, std::string_view one, std::string_view many);
+
+}  // namespace rdmapin::cli
