@@ -12,6 +12,9 @@ option(RDMAPIN_BUILD_BENCH "Build the benchmark, which needs UCX" OFF)
 option(RDMAPIN_WERROR "Treat warnings as errors" OFF)
 set(RDMAPIN_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
 
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries go, under the prefix")
+endif()
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 

@@ -1,0 +1,27 @@
+# Everything installed finds the rest by relative paths, so the prefix may be chosen at install
+# time and moved afterwards.
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/rdmapin)
+
+install(TARGETS rdmapin EXPORT rdmapin-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/rdmapin TYPE INCLUDE FILES_MATCHING PATTERN *.h PATTERN *.hpp)
+
+# The shared library has no public dependency, so the exported targets are the whole package.
+install(EXPORT rdmapin-targets NAMESPACE rdmapin:: DESTINATION ${package_dir}
+        FILE rdmapin-config.cmake)
+write_basic_package_version_file(rdmapin-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/rdmapin-config-version.cmake DESTINATION ${package_dir})
+
+file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+string(REGEX REPLACE "/$" "" pc_to_prefix ${pc_to_prefix})
+file(RELATIVE_PATH prefix_to_lib ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH prefix_to_include ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/rdmapin.pc.in rdmapin.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/rdmapin.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(TARGET rdmapin_cli)
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_property(TARGET rdmapin_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+  install(TARGETS rdmapin_cli)
+endif()

@@ -1,0 +1,13 @@
+# Builds against an installed rdmapin:
+#   cmake -S examples -B build-examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build-examples
+cmake_minimum_required(VERSION 3.21)
+project(rdmapin_examples LANGUAGES C CXX)
+
+find_package(rdmapin 0.1 REQUIRED)
+
+add_executable(acquire acquire.c)
+target_link_libraries(acquire PRIVATE rdmapin::rdmapin)
+
+add_executable(messages messages.cpp)
+target_compile_features(messages PRIVATE cxx_std_20)
+target_link_libraries(messages PRIVATE rdmapin::rdmapin)
