@@ -17,7 +17,7 @@ unpack_packages() {
   local folder=$1 archive
   shift
   mkdir -p "$folder"
-  (cd "$folder" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@") || return
+  (cd "$folder" && apt-get -qq -o APT::Sandbox::User=root download "$@") || return
   for archive in "$folder"/*.deb; do dpkg -x "$archive" "$folder"; done
 }
 

@@ -15,7 +15,7 @@ ctest_results() {
     /^\t\t<skipped message="SKIP_/ { result = "skipped" }
     /^\t<\/testcase>/ { print result, name, reason != "" ? reason : last; next }
     { gsub(/^\t*<[^>]*>|<\/system-out>/, ""); if ($0 != "") last = $0 }
-  ' "$1" | sed 's/&lt;/</g; s/&gt;/>/g; s/&quot;/"/g; s/&amp;/\&/g'
+  ' "$1" | sed 's/\tskipped: /\t/; s/&lt;/</g; s/&gt;/>/g; s/&quot;/"/g; s/&amp;/\&/g'
 }
 
 # gtest_results PREFIX: reads the output of one GoogleTest program. A case that never ends fails.
