@@ -123,9 +123,6 @@ test_refused_io_uring_says_what_to_allow() {
 test_refused_userfaultfd_works_uncached_and_says_so() {
   need_device auto
   expect_exit 0 "$REFUSE_CALLS" userfaultfd "$RDMAPIN" try --json
-  if [[ -w /dev/userfaultfd ]] && jq -e .cached "$scratch/out" >/dev/null; then
-    skip "/dev/userfaultfd stands in for the system call"
-  fi
   expect_json '.verified and .cached == false and .hit_ns == null and .stats.hits == 0'
   expect_json '.uncached_reason | test("userfaultfd")'
 }
@@ -180,7 +177,7 @@ test_output_that_cannot_be_written_is_a_failure() {
 test_help_lists_the_settings() {
   expect_exit 0 "$RDMAPIN" --help
   for name in WATCH MAX_REGIONS MAX_BYTES MAX_PAGE_ENTRIES EAGER_ACCESS DEVICE_CALLS; do
-    expect_text out "RDMAPIN_$name="
+    expect_text out "^  RDMAPIN_$name\$"
   done
   expect_exit 0 "$RDMAPIN" try --help
   expect_text out '--pages'

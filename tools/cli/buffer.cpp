@@ -136,7 +136,7 @@ void Buffer::map_ordinary(bool transparent) {
 bool Buffer::fault_in() const { return madvise(start_, rounded_size_, kPopulateWrite) == 0; }
 
 GrantedPages Buffer::granted() const {
-  const std::string smaps = "\n" + core::SystemFiles().read("/proc/self/smaps").value_or("");
+  const std::string smaps = core::SystemFiles().read("/proc/self/smaps").value_or("");
   const std::string heading = fmt::format("\n{:08x}-", reinterpret_cast<std::uintptr_t>(start_));
   const auto ours = std::string_view(smaps).substr(std::min(smaps.find(heading), smaps.size()));
   const std::uint64_t page_size =

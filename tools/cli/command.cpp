@@ -12,7 +12,7 @@ namespace {
 // For text that does not parse: it overflowed if it would parse with a smaller number in front.
 bool is_too_large(std::string_view text) {
   const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
-  return digits > 0 && core::parse_size("1" + std::string(text.substr(digits))).has_value();
+  return digits > 0 && core::parse_size(std::string("1").append(text.substr(digits))).has_value();
 }
 
 }  // namespace

@@ -14,10 +14,10 @@ namespace rdmapin::cli {
 namespace {
 
 std::string settings_help() {
-  std::string text = "Settings, from the environment:\n";
+  std::string text = "Settings, from the environment (only a program can choose watch=manual):\n";
   for (const core::SettingSpec& spec : core::setting_specs()) {
-    text += fmt::format("  {}={} (default: {})\n      {}\n", spec.variable(), spec.values,
-                        spec.default_value, spec.meaning);
+    text += fmt::format("  {}\n      {}\n      Values:  {}\n      Default: {}\n", spec.variable(),
+                        spec.meaning, spec.values, spec.default_value);
   }
   return text + "\nExit status: 0 for success, 1 for a failure or a finding, 2 for wrong usage.";
 }
