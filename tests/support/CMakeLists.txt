@@ -1,6 +1,7 @@
 # For every test program: main(), and the helpers that need no part of rdmapin.
 add_library(rdmapin_test_main STATIC
   child.cpp
+  file_tree.cpp
   main.cpp
   mapping.cpp
   system_calls.cpp
@@ -15,6 +16,7 @@ target_precompile_headers(rdmapin_test_main PRIVATE <gtest/gtest.h> <chrono> <fu
 add_library(rdmapin_test_support STATIC
   cache.cpp
   fake_device.cpp
+  fixtures.cpp
   outcome.cpp)
-target_link_libraries(rdmapin_test_support PUBLIC rdmapin_test_main rdmapin)
+target_link_libraries(rdmapin_test_support PUBLIC rdmapin_test_main rdmapin_transfer rdmapin)
 target_precompile_headers(rdmapin_test_support REUSE_FROM rdmapin_test_main)

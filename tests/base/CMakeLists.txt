@@ -1,0 +1,5 @@
+rdmapin_add_test(base LIBRARIES rdmapin_support rapidcheck SOURCES
+  properties_test.cpp
+  settings_test.cpp
+  text_test.cpp
+  units_test.cpp)

@@ -1,0 +1,9 @@
+rdmapin_add_test(cache GUEST LIBRARIES rdmapin_test_support SOURCES
+  allocation_counter.cpp
+  dropping_test.cpp
+  hits_test.cpp
+  leases_test.cpp
+  limits_test.cpp
+  rights_test.cpp
+  segments_test.cpp
+  threads_test.cpp)

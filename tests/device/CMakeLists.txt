@@ -1,0 +1,4 @@
+rdmapin_add_test(device GUEST LIBRARIES rdmapin_test_support SOURCES
+  borrowed_test.cpp
+  open_test.cpp
+  refusals_test.cpp)
