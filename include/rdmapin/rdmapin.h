@@ -31,10 +31,10 @@ enum {
   RDMAPIN_LOCAL_WRITE = 1,
   RDMAPIN_REMOTE_WRITE = 2, /* implies local write */
   RDMAPIN_REMOTE_READ = 4,
-  RDMAPIN_REMOTE_ATOMIC = 8,     /* implies local write */
-  RDMAPIN_EXACT = 1 << 16,       /* these bytes and rights only, a key of its own, dead at release */
-  RDMAPIN_SPLIT = 1 << 17,       /* may take several keys; without it, one key or an error */
-  RDMAPIN_CACHED_ONLY = 1 << 18, /* never call a device: a miss is -ENOENT */
+  RDMAPIN_REMOTE_ATOMIC = 8, /* implies local write */
+  RDMAPIN_EXACT = 1 << 16,   /* these bytes and rights only, a key of its own, dead at release */
+  RDMAPIN_SPLIT = 1 << 17,   /* may take several keys; without it, one key or an error */
+  RDMAPIN_CACHED_ONLY = 1 << 18,     /* never call a device: a miss is -ENOENT */
   RDMAPIN_RELAXED_ORDERING = 1 << 20 /* relaxed and ordered requests never share a key */
 };
 

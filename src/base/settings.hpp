@@ -9,7 +9,7 @@
 #include "base/error.hpp"
 #include "base/rights.hpp"
 
-namespace rdmapin {
+namespace rdmapin::core {
 
 enum class WatchMode : std::uint8_t { strict, fast, manual, off };
 enum class DeviceCalls : std::uint8_t { background, caller };
@@ -46,4 +46,4 @@ const char* process_environment(const char* variable);
 Result<Settings> parse_settings(std::string_view text,
                                 EnvironmentLookup environment = process_environment);
 
-}  // namespace rdmapin
+}  // namespace rdmapin::core

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rdmapin {
+namespace rdmapin::core {
 
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
@@ -23,4 +23,4 @@ std::string quote(std::string_view text);
 // The candidate with the smallest edit distance. There must be at least one.
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
 
-}  // namespace rdmapin
+}  // namespace rdmapin::core

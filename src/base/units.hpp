@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace rdmapin {
+namespace rdmapin::core {
 
 inline constexpr std::uint64_t kKiB = 1024;
 inline constexpr std::uint64_t kMiB = 1024 * kKiB;
@@ -53,4 +53,4 @@ std::optional<std::uint64_t> parse_size(std::string_view text);
 // A plain decimal number.
 std::optional<std::uint64_t> parse_count(std::string_view text);
 
-}  // namespace rdmapin
+}  // namespace rdmapin::core

@@ -1,0 +1,76 @@
+add_library(rdmapin_internal INTERFACE)
+target_include_directories(rdmapin_internal INTERFACE . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(rdmapin_internal INTERFACE fmt::fmt Threads::Threads)
+
+# What the command shares with the library. It keeps no state that the two must agree on.
+add_library(rdmapin_support_objects OBJECT
+  base/error.cpp
+  base/settings.cpp
+  base/text.cpp
+  base/units.cpp
+  os/mappings.cpp
+  os/memlock.cpp
+  os/pages.cpp
+  os/process.cpp
+  os/system_files.cpp
+  os/threads.cpp
+  os/userfaultfd.cpp
+  diagnose/registration.cpp)
+target_link_libraries(rdmapin_support_objects PRIVATE rdmapin_internal)
+
+add_library(rdmapin_support STATIC $<TARGET_OBJECTS:rdmapin_support_objects>)
+target_link_libraries(rdmapin_support PUBLIC rdmapin_internal)
+
+add_library(rdmapin_objects OBJECT
+  device/callback_device.cpp
+  device/device.cpp
+  device/open.cpp
+  device/uring_device.cpp
+  device/verbs_device.cpp
+  watch/event_reader.cpp
+  watch/watched_set.cpp
+  watch/watcher.cpp
+  cache/cache.cpp
+  cache/device_set.cpp
+  cache/index.cpp
+  cache/janitor.cpp
+  cache/lookup.cpp
+  cache/miss.cpp
+  cache/reader.cpp
+  cache/recency.cpp
+  cache/reclaim.cpp
+  cache/siblings.cpp
+  cache/thread_number.cpp
+  api/caches.cpp
+  api/devices.cpp
+  api/errors.cpp
+  api/handles.cpp
+  api/leases.cpp)
+target_link_libraries(rdmapin_objects PRIVATE rdmapin_internal PkgConfig::URING PkgConfig::IBVERBS)
+set_source_files_properties(api/errors.cpp PROPERTIES
+  COMPILE_DEFINITIONS RDMAPIN_VERSION="${PROJECT_VERSION}")
+# The library's few thread-local words must never be allocated lazily, from inside free.
+target_compile_options(rdmapin_objects PRIVATE -ftls-model=initial-exec)
+
+set(objects $<TARGET_OBJECTS:rdmapin_support_objects> $<TARGET_OBJECTS:rdmapin_objects>)
+add_library(rdmapin SHARED ${objects})
+add_library(rdmapin::rdmapin ALIAS rdmapin)
+add_library(rdmapin_static STATIC EXCLUDE_FROM_ALL ${objects} base/static_fmt.cpp)
+target_link_libraries(rdmapin PRIVATE fmt::fmt)
+target_include_directories(rdmapin_static PRIVATE
+  $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+foreach(library rdmapin rdmapin_static)
+  target_include_directories(${library} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE PkgConfig::URING PkgConfig::IBVERBS Threads::Threads)
+endforeach()
+
+set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/api/rdmapin.map)
+set_target_properties(rdmapin_static PROPERTIES OUTPUT_NAME rdmapin)
+set_target_properties(rdmapin PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script})
+# now: binding a symbol lazily takes the loader's lock, which the watcher's thread must not.
+# nodelete: threads that used the library call into it when they exit, even after dlclose.
+target_link_options(rdmapin PRIVATE
+  LINKER:--version-script=${version_script} LINKER:-z,now LINKER:-z,nodelete)

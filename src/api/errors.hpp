@@ -1,0 +1,37 @@
+#pragma once
+
+#include <rdmapin/rdmapin.h>
+
+#include <exception>
+#include <new>
+#include <stdexcept>
+
+#include "base/error.hpp"
+
+namespace rdmapin::core {
+
+// These record this thread's latest failure, and return its code.
+int fail(Error error);
+// Never allocates. `error` must last for good.
+int fail(const rdmapin_error& error) noexcept;
+
+int fail_null(const char* argument);
+int fail_out_of_memory() noexcept;
+int fail_inherited() noexcept;
+int fail_unexpectedly(const std::exception& exception) noexcept;
+
+// No exception may cross into C.
+template <class Body>
+int guarded(Body body) {
+  try {
+    return body();
+  } catch (const std::bad_alloc&) {
+    return fail_out_of_memory();
+  } catch (const std::length_error&) {
+    return fail_out_of_memory();
+  } catch (const std::exception& exception) {
+    return fail_unexpectedly(exception);
+  }
+}
+
+}  // namespace rdmapin::core

@@ -1,0 +1,35 @@
+#include "api/handles.hpp"
+
+#include <fmt/core.h>
+
+namespace rdmapin::core {
+
+int check_range(const void* addr, std::size_t length) {
+  if (addr == nullptr) return fail_null("addr");
+  if (length == 0) {
+    return fail(invalid_argument("the length is zero", "skip empty buffers: they need no key"));
+  }
+  // The last page is left out, so that rounding up to a page cannot wrap either.
+  if (!base_page().round_up(Range::of(addr, length).end)) {
+    return fail(
+        Error{-EOVERFLOW, Cause::length_overflow,
+              fmt::format("{} bytes at {} run past the end of the address space", length, addr),
+              "look for a negative or sign-extended 32-bit length"});
+  }
+  return 0;
+}
+
+int fail_deregistration(int code) {
+  if (code == -EDEADLK) {
+    return fail(Error{code, Cause::in_use,
+                      "this call would wait for a deregistration from inside a device callback",
+                      "make the call after the callback has returned, or use rdmapin_invalidate"});
+  }
+  return fail(Error{code, Cause::unknown,
+                    fmt::format("a region could not be deregistered, so its key still works: {}",
+                                describe_errno(code)),
+                    "unbind any memory window from it, and call rdmapin_flush from a thread that "
+                    "may use the device"});
+}
+
+}  // namespace rdmapin::core

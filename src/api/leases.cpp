@@ -1,0 +1,150 @@
+#include <fmt/core.h>
+
+#include "api/handles.hpp"
+#include "cache/hit.hpp"
+#include "diagnose/registration.hpp"
+
+using namespace rdmapin::core;
+
+namespace {
+
+constexpr std::uint32_t kKnownFlags = Rights::kAccess | RDMAPIN_EXACT | RDMAPIN_SPLIT |
+                                      RDMAPIN_CACHED_ONLY | RDMAPIN_RELAXED_ORDERING;
+
+// A cached-only miss is routine, so it costs no formatting.
+constexpr rdmapin_error kNotCached{-ENOENT, "not-cached",
+                                   "no kept registration covers this range with these rights",
+                                   "acquire it without RDMAPIN_CACHED_ONLY"};
+constexpr rdmapin_error kTooManyThreads{-EAGAIN, "unknown",
+                                        "32767 living threads have used rdmapin already",
+                                        "acquire from fewer threads"};
+constexpr rdmapin_error kEmptyLease{
+    -EINVAL, "invalid-argument", "the lease is empty, or it or a copy of it was already released",
+    "release each lease once, and only after a successful acquire"};
+
+[[gnu::cold]] int fail_refused(Cache& cache, const Refusal& refusal) {
+  const Device& device = cache.devices()[refusal.device];
+  switch (refusal.kind) {
+    case Refusal::Kind::not_cached:
+      return fail(kNotCached);
+    case Refusal::Kind::too_many_threads:
+      return fail(kTooManyThreads);
+    case Refusal::Kind::too_large:
+      return fail(region_too_large(device.traits(), refusal.range.size()));
+    case Refusal::Kind::unsupported_access:
+      return fail(unsupported_access(device.traits(), refusal.rights));
+    default:
+      return fail(explain({refusal.code, refusal.range, refusal.rights, device.traits(),
+                           device.regions(), refusal.own.regions, refusal.own.bytes, own_memlock(),
+                           MappingTable{}.overlapping(refusal.range)}));
+  }
+}
+
+int acquire_checked(Cache& cache, const rdmapin_request& request, rdmapin_lease& out,
+                    Cache::Settled& settled) {
+  if (const int code = check_range(request.addr, request.length)) return code;
+  if (const std::uint32_t unknown = request.flags & ~kKnownFlags) {
+    return fail(invalid_argument(fmt::format("unknown flags {:#x}", unknown),
+                                 "pass only RDMAPIN_* flags; translate another library's values"));
+  }
+  const Refusal refusal =
+      cache.acquire(Range::of(request.addr, request.length), request.flags, out, settled);
+  return refusal ? fail_refused(cache, refusal) : 0;
+}
+
+[[gnu::noinline]] int acquire_slowly(rdmapin_cache* cache, const void* addr, size_t length,
+                                     uint32_t flags, rdmapin_lease* out) {
+  if (out == nullptr) return guarded([] { return fail_null("out"); });
+  const int code = with_cache(cache, [&](Cache& self) {
+    auto settled = Cache::Settled::not_asked;
+    return acquire_checked(self, {addr, length, flags}, *out, settled);
+  });
+  if (code != 0) clear(*out);
+  return code;
+}
+
+// Leaves the last error alone, so that a failed batch can roll back. Empty for an empty lease.
+std::optional<int> release_quietly(rdmapin_lease& lease) {
+  if (try_release(lease)) return 0;
+  Entry* const entry = leased_entry(lease);
+  return entry != nullptr ? entry->cache->release_unshared(*entry, lease) : std::nullopt;
+}
+
+[[gnu::noinline]] int release_slowly(rdmapin_lease* lease) {
+  return guarded([&] {
+    if (lease == nullptr) return fail_null("lease");
+    const Entry* const entry = leased_entry(*lease);
+    if (entry != nullptr && entry->cache->inherited()) return fail_inherited();
+    const std::optional<int> code = release_quietly(*lease);
+    if (!code) return fail(kEmptyLease);
+    return *code != 0 ? fail_deregistration(*code) : 0;
+  });
+}
+
+}  // namespace
+
+int rdmapin_acquire(rdmapin_cache* cache, const void* addr, size_t length, uint32_t flags,
+                    rdmapin_lease* out) {
+  if (cache != nullptr && out != nullptr && unwrap(cache)->try_hit(addr, length, flags, *out))
+      [[likely]] {
+    return 0;
+  }
+  return acquire_slowly(cache, addr, length, flags, out);
+}
+
+int rdmapin_release(rdmapin_lease* lease) {
+  if (lease != nullptr && try_release(*lease)) [[likely]] {
+    return 0;
+  }
+  return release_slowly(lease);
+}
+
+int rdmapin_lease_segment(const rdmapin_lease* lease, size_t device, uint64_t offset,
+                          rdmapin_segment* out) {
+  return guarded([&] {
+    if (lease == nullptr || out == nullptr) return fail_null(out == nullptr ? "out" : "lease");
+    const Entry* const entry = leased_entry(*lease);
+    if (entry == nullptr) return fail(kEmptyLease);
+    const Range range = leased_range(*lease, *entry);
+    const std::size_t devices = entry->cache->devices().size();
+    if (device >= devices || offset >= range.size()) {
+      return fail(invalid_argument(
+          fmt::format("device {} and offset {} are outside a lease of {} bytes on {} {}", device,
+                      offset, range.size(), devices, devices == 1 ? "device" : "devices"),
+          "count devices from 0, and stop when the offset reaches the length"));
+    }
+    *out = entry->segment(device, {range.begin + offset, range.end});
+    return 0;
+  });
+}
+
+int rdmapin_acquire_batch(rdmapin_cache* cache, const rdmapin_request* requests, size_t count,
+                          rdmapin_lease* out) {
+  if (count != 0 && out == nullptr) return guarded([] { return fail_null("out"); });
+  std::size_t done = 0;
+  const int code = with_cache(cache, [&](Cache& self) {
+    if (count != 0 && requests == nullptr) return fail_null("requests");
+    auto settled = Cache::Settled::not_asked;
+    for (; done < count; ++done) {
+      const rdmapin_request& request = requests[done];
+      if (self.try_hit(request.addr, request.length, request.flags, out[done])) continue;
+      if (const int failure = acquire_checked(self, request, out[done], settled)) return failure;
+    }
+    return 0;
+  });
+  for (std::size_t index = 0; code != 0 && index < count; ++index) {
+    if (index < done) release_quietly(out[index]);
+    clear(out[index]);
+  }
+  return code;
+}
+
+int rdmapin_release_batch(rdmapin_lease* leases, size_t count) {
+  if (count != 0 && leases == nullptr) return guarded([] { return fail_null("leases"); });
+  int code = 0;
+  for (rdmapin_lease& lease : std::span{leases, count}) {
+    if (try_release(lease)) continue;
+    if (const int failure = release_slowly(&lease)) code = failure;
+  }
+  return code;
+}

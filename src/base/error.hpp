@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <variant>
+
+namespace rdmapin::core {
+
+// One vocabulary for the library, the command and the docs.
+enum class Cause : std::uint8_t {
+  memlock_limit,
+  device_page_entries,
+  device_region_count,
+  region_too_large,
+  hugepage_pool_short,
+  hugepage_alignment,
+  map_count_limit,
+  rdma_cgroup_limit,
+  read_only_memory,
+  unmapped_memory,
+  file_backed_memory,
+  unsupported_access,
+  odp_unsupported,
+  odp_rnr_retry,
+  flush_after_error,
+  gpu_memory,
+  length_overflow,
+  stale_registration,
+  invalid_argument,
+  no_device,
+  in_use,
+  not_cached,
+  forked_child,
+  out_of_memory,
+  unknown,
+};
+
+// "memlock-limit".
+const char* id_of(Cause cause);
+
+// "Cannot allocate memory (ENOMEM)", for an errno of either sign.
+std::string describe_errno(int code);
+
+struct Error {
+  int code = 0;  // a negative errno
+  Cause cause = Cause::unknown;
+  std::string message;
+  std::string remedy;
+};
+
+Error invalid_argument(std::string message, std::string remedy);
+
+template <class T>
+class [[nodiscard]] Result {
+ public:
+  Result(T value) : state_(std::move(value)) {}      // NOLINT(google-explicit-constructor)
+  Result(Error error) : state_(std::move(error)) {}  // NOLINT(google-explicit-constructor)
+
+  explicit operator bool() const { return state_.index() == 0; }
+  T& operator*() { return std::get<T>(state_); }
+  const T& operator*() const { return std::get<T>(state_); }
+  T* operator->() { return &**this; }
+  const T* operator->() const { return &**this; }
+  const Error& error() const { return std::get<Error>(state_); }
+
+ private:
+  std::variant<T, Error> state_;
+};
+
+}  // namespace rdmapin::core

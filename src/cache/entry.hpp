@@ -1,0 +1,108 @@
+#pragma once
+
+#include <rdmapin/rdmapin.h>
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "base/range.hpp"
+#include "base/rights.hpp"
+#include "cache/usage.hpp"
+
+namespace rdmapin::core {
+
+class Cache;
+
+// The keys of an entry that has several: it is split into pieces, or lies on several devices.
+struct KeyTable {
+  std::uint64_t piece_bytes = 0;
+  std::uint64_t pieces = 0;
+  // Device by device. Registration appends, and deregistration removes from the back.
+  std::vector<rdmapin_keys> keys;
+};
+
+// A request's flags as a set of bits that an entry must grant, so that a hit judges rights,
+// ordering and unknown flags in one test. Adding the relaxed bit sets it for an ordered request,
+// and carries into the next bit for a relaxed one.
+constexpr std::uint64_t demand_of(std::uint32_t flags) {
+  return std::uint64_t{flags} + RDMAPIN_RELAXED_ORDERING;
+}
+
+// One range, registered on every device of a cache. Its memory is only ever reused for another
+// entry, so a lookup may read the atomic fields of one that it does not hold.
+struct alignas(128) Entry {
+  enum class Phase : std::uint8_t {
+    free,
+    pending,    // being registered
+    doomed,     // being registered, and will not be kept
+    live,       // in the index
+    suspended,  // in the index, while a revoke looks for leases
+    unshared,   // belongs to one lease, and is deregistered at its release
+    dead,       // waits for its last lease, then for deregistration
+  };
+  static constexpr std::int32_t kDeniesAll = -1;
+
+  // The first cache line is all that a hit reads.
+  std::atomic<std::uint64_t> begin{0};
+  std::atomic<std::uint64_t> end{0};
+  std::atomic<std::int32_t> quick_denies{kDeniesAll};  // the demands that try_hit may not serve
+  std::uint32_t stamp_index = 0;
+  rdmapin_keys keys{};  // of the first piece on device 0
+
+  Entry* previous = nullptr;
+  Entry* next = nullptr;
+  Cache* cache = nullptr;
+  std::unique_ptr<KeyTable> table;
+  std::uint64_t page_entries = 0;
+  std::uint64_t last_use = 0;
+  std::uint32_t heap_position = 0;
+  std::uint32_t held_in_scan = 0;
+  Rights rights;
+  std::atomic<Phase> phase{Phase::free};
+  std::atomic<bool> must_settle{false};
+  bool oversize = false;  // alone over a limit: outside the budget, and dropped once idle
+  std::uint8_t failed_deregistrations = 0;
+
+  Range range() const {
+    return {begin.load(std::memory_order_relaxed), end.load(std::memory_order_relaxed)};
+  }
+  std::uint64_t pieces() const { return table ? table->pieces : 1; }
+  Usage usage() const { return {pieces(), range().size(), page_entries}; }
+
+  std::uint64_t piece_at(std::uint64_t addr) const {
+    return pieces() > 1 ? (addr - range().begin) / table->piece_bytes : 0;
+  }
+  Range piece(std::uint64_t number) const {
+    const Range whole = range();
+    if (!table) return whole;
+    const std::uint64_t start = whole.begin + number * table->piece_bytes;
+    return {start, start + std::min(table->piece_bytes, whole.end - start)};
+  }
+
+  // The start of `wanted`, as far as one key reaches.
+  rdmapin_segment segment(std::size_t device, Range wanted) const {
+    const std::uint64_t number = piece_at(wanted.begin);
+    const rdmapin_keys& found = table ? table->keys[device * table->pieces + number] : keys;
+    const Range region = piece(number);
+    return {wanted.pointer(), std::min(wanted.end, region.end) - wanted.begin,
+            found.remote_base + (wanted.begin - region.begin), found};
+  }
+
+  // Lets lookups in. Everything else must have been written.
+  void open() {
+    phase.store(Phase::live, std::memory_order_release);
+    if (must_settle || pieces() > 1) return;
+    const std::uint64_t grants = demand_of(rights.bits()) | RDMAPIN_SPLIT | RDMAPIN_CACHED_ONLY;
+    quick_denies.store(static_cast<std::int32_t>(~grants), std::memory_order_release);
+  }
+  void close(Phase why) {
+    quick_denies.store(kDeniesAll, std::memory_order_relaxed);
+    phase.store(why);
+  }
+};
+
+static_assert(sizeof(Entry) == 128);
+
+}  // namespace rdmapin::core

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "cache/cache.hpp"
+
+namespace rdmapin::core {
+
+inline bool Cache::try_hit(const void* addr, std::uint64_t length, std::uint32_t flags,
+                           rdmapin_lease& out) {
+  Reader* const reader = readers_[thread_number];
+  if (reader == nullptr || handling_event()) [[unlikely]] {
+    return false;
+  }
+  const auto start = reinterpret_cast<std::uint64_t>(addr);
+  const Entry* const entry = index_.first_covering(start, length, reader->likely_level);
+  const std::uint64_t ticket = reader->ticket();
+  Hold& hold = reader->hold_for(ticket);
+  if (entry == nullptr || hold.load(std::memory_order_acquire) != 0) [[unlikely]] {
+    return false;
+  }
+
+  const std::uint64_t token = token_for(*entry, ticket);
+  hold.store(token, std::memory_order_release);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  // Sign extension makes the entry deny a demand that carried out of 32 bits.
+  const auto denies =
+      static_cast<std::uint64_t>(std::int64_t{entry->quick_denies.load(std::memory_order_acquire)});
+  const Range range = entry->range();
+  if ((denies & demand_of(flags)) != 0 || range.begin > start || range.end < start + length)
+      [[unlikely]] {
+    hold.store(0, std::memory_order_release);
+    return false;
+  }
+
+  out.first.addr = reinterpret_cast<void*>(start);
+  out.first.length = length;
+  out.first.remote_addr = entry->keys.remote_base + (start - range.begin);
+  out.first.keys = entry->keys;
+  out.opaque[kHoldWord] = reinterpret_cast<std::uint64_t>(&hold);
+  out.opaque[kTokenWord] = token;
+  reader->count_hit(*entry, clock_.load(std::memory_order_relaxed));
+  return true;
+}
+
+}  // namespace rdmapin::core

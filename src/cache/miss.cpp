@@ -1,0 +1,284 @@
+// From a request that nothing serves to a registered entry.
+#include <cerrno>
+#include <chrono>
+
+#include "cache/cache.hpp"
+#include "cache/siblings.hpp"
+
+namespace rdmapin::core {
+
+struct Cache::Miss {
+  Reader& reader;
+  Range wanted;
+  std::uint32_t flags;
+  const char* uncached_reason = nullptr;
+
+  Layout layout;
+  std::unique_ptr<KeyTable> table;
+  Hold* hold = nullptr;
+  Entry* entry = nullptr;
+  bool stable = false;
+  bool upgrade = false;
+  bool unusable = false;
+  std::optional<std::chrono::steady_clock::time_point> waiting_until;
+
+  // Old kernels credit an io_uring pin some time after it is dropped. The wait has its own bound,
+  // since each rollback of this miss starts that time again.
+  bool may_wait_for(const Device& device) {
+    const auto now = std::chrono::steady_clock::now();
+    if (!waiting_until) waiting_until = now + device.traits().unpin_delay;
+    return now < *waiting_until && device.still_unpinning();
+  }
+
+  bool exact() const { return (flags & RDMAPIN_EXACT) != 0; }
+  bool shareable() const { return !exact() && uncached_reason == nullptr; }
+};
+
+// Empty if the lookup should be repeated, because another thread registered the range meanwhile.
+std::optional<Refusal> Cache::miss(Reader& reader, Range wanted, std::uint32_t flags, Found found,
+                                   rdmapin_lease& out) {
+  Miss miss{reader, wanted, flags};
+  if (found == Found::unsettled) miss.uncached_reason = "another thread was still unmapping memory";
+  if (const Refusal refusal = devices_.lay_out(wanted, flags, miss.layout)) return refusal;
+  if (miss.layout.pieces > 1 || devices_.size() > 1) {
+    miss.table = std::make_unique<KeyTable>(KeyTable{miss.layout.piece_bytes, miss.layout.pieces});
+    miss.table->keys.reserve(miss.layout.pieces * devices_.size());
+  }
+  miss.hold = &reader.free_hold();
+  if (!begin(miss)) return std::nullopt;
+
+  Refusal refusal;
+  try {
+    decide_keeping(miss);
+    refusal = register_with_retries(miss);
+  } catch (const std::bad_alloc&) {
+    abandon(miss);
+    throw;
+  }
+  if (refusal) {
+    abandon(miss);
+    return refusal;
+  }
+  commit(miss);
+  const bool unshared = !miss.shareable();
+  fill(out, *miss.entry, wanted, *miss.hold, *miss.hold | (unshared ? kUnsharedLease : 0));
+  return Refusal{};
+}
+
+// Grows the tables until they can take every pending entry and one more.
+void Cache::make_table_room(Lock& lock) {
+  // Whatever is left in `made` afterwards is freed with the lock dropped, too.
+  const auto grow = [&](auto allocate, auto adopt) {
+    lock.unlock();
+    {
+      auto made = allocate();
+      const std::lock_guard relock{mutex_};
+      adopt(made);
+    }
+    lock.lock();
+  };
+  for (;;) {
+    if (const std::size_t slab_bytes = pool_.shortage()) {
+      grow([&] { return EntryPool::allocate(slab_bytes); }, [&](auto& slab) { pool_.adopt(slab); });
+    } else if (!recency_.has_room(pending_count_ + 1)) {
+      const std::size_t bytes = recency_.next_bytes();
+      grow(
+          [&] {
+            return ZeroPages{bytes, ZeroPages::Use::sparse};
+          },
+          [&](ZeroPages& larger) { recency_.grow(larger); });
+    } else if (!index_.has_room(pending_count_ + 1) && index_.next_bytes() != 0) {
+      const std::size_t bytes = index_.next_bytes();
+      const ZeroPages* outgrown = nullptr;
+      grow(
+          [&] {
+            return ZeroPages{bytes, ZeroPages::Use::dense};
+          },
+          [&](ZeroPages& larger) { outgrown = index_.grow(larger); });
+      lock.unlock();
+      if (outgrown != nullptr) outgrown->discard();
+      lock.lock();
+    } else {
+      return;
+    }
+  }
+}
+
+// Publishes a pending entry, held by this thread. False if one that serves exists or was awaited.
+bool Cache::begin(Miss& miss) {
+  Lock lock{mutex_};
+  make_table_room(lock);
+  const Range range = miss.layout.range;
+  Rights rights{miss.flags};
+  if (miss.shareable()) {
+    if (kept(miss.wanted, miss.flags)) return false;
+    for (const Entry& other : pending_) {
+      if (other.phase == Entry::Phase::pending && other.range().covers(miss.wanted) &&
+          serves(other, miss.wanted, miss.flags) && !DeviceSet::inside_call()) {
+        device_call_ended_.wait(lock);
+        return false;
+      }
+    }
+    // Rights that were asked for on all of these pages are carried over, so that a buffer used in
+    // two ways is not registered again at each change.
+    index_.any_near(range.begin, range.size(), [&](const Entry& other) {
+      if (other.range().covers(range) && other.rights.relaxed() == rights.relaxed()) {
+        miss.upgrade |= !other.rights.includes(Rights{miss.flags});
+        rights = rights | other.rights;
+      }
+      return false;
+    });
+    const auto stable = stable_.find(miss.wanted);
+    miss.stable = stable != stable_.end() && stable->covers(miss.wanted);
+  }
+
+  Entry& entry = pool_.take();
+  entry.begin.store(range.begin, std::memory_order_relaxed);
+  entry.end.store(range.end, std::memory_order_relaxed);
+  entry.cache = this;
+  entry.table = std::move(miss.table);
+  entry.page_entries = range.whole_pages(base_page()).size() / base_page().bytes();
+  entry.rights = miss.shareable() ? rights | eager_ : rights;
+  entry.must_settle.store(false, std::memory_order_relaxed);
+  entry.oversize = !entry.usage().fits(limits_);
+  entry.failed_deregistrations = 0;
+  entry.phase.store(miss.shareable() ? Entry::Phase::pending : Entry::Phase::doomed,
+                    std::memory_order_relaxed);
+  if (!entry.oversize) budgeted_ += entry.usage();
+  pending_.push(entry);
+  ++pending_count_;
+  miss.entry = &entry;
+  miss.hold->store(token_for(entry, miss.reader.ticket()), std::memory_order_release);
+  miss.reader.count_miss();
+  return true;
+}
+
+void Cache::decide_keeping(Miss& miss) {
+  if (!miss.shareable() || miss.stable || watch_ == WatchMode::manual) return;
+  Coverage coverage{Coverage::Kind::unwatched, "watch=off keeps nothing"};
+  if (watcher_ != nullptr) {
+    coverage = watcher_->watch(miss.layout.range.whole_pages(base_page()),
+                               Rights{miss.flags}.writes(), watch_ == WatchMode::strict);
+  }
+  miss.unusable = coverage.kind == Coverage::Kind::unusable;
+  if (coverage.kind == Coverage::Kind::watched_reusable && watch_ == WatchMode::strict) {
+    miss.entry->must_settle.store(true, std::memory_order_relaxed);
+  } else if (coverage.kind == Coverage::Kind::unwatched) {
+    miss.uncached_reason = coverage.reason;
+    const Lock lock{mutex_};
+    miss.entry->phase = Entry::Phase::doomed;
+    miss.entry->rights = Rights{miss.flags};
+    device_call_ended_.notify_all();
+  }
+}
+
+Refusal Cache::register_once(Miss& miss) {
+  Entry& entry = *miss.entry;
+  Refusal refusal = devices_.register_entry(entry);
+  if (!refusal || !entry.table) return refusal;
+  // All or nothing. If even the rollback fails, abandon hands the rest to the janitor.
+  if (devices_.deregister_entry(entry, false) != 0) miss.unusable = true;
+  return refusal;
+}
+
+Refusal Cache::register_with_retries(Miss& miss) {
+  Entry& entry = *miss.entry;
+  const Rights asked{miss.flags};
+  if (miss.unusable) return {Refusal::Kind::device, -EFAULT, 0, entry.range(), asked};
+  {
+    Lock lock{mutex_};
+    keep_within_budget(lock);
+  }
+  // Another thread may drop the last idle entries between a refusal and our own look for some.
+  constexpr int kMostRaces = 16;
+  int raced = 0;
+  for (Usage wanted_room = entry.usage();;) {
+    const std::uint64_t deregistrations = devices_.deregistrations();
+    const Refusal refusal = register_once(miss);
+    if (!refusal || miss.unusable) return refusal;
+    if (!devices_.could_ever_fit(refusal, entry)) {
+      // Rights that nobody asked for must not fail the call, as they would on read-only memory.
+      if (entry.rights == asked || refusal.shortage()) return refusal;
+      const Lock lock{mutex_};
+      entry.rights = asked;
+      continue;
+    }
+    const Device& device = devices_[refusal.device];
+    const auto sibling_sheds = [&](Cache& other) {
+      return &other != this && other.devices_.competes_with(device) && other.shed(wanted_room);
+    };
+    if (shed(wanted_room) || Siblings::of_process().any_of(sibling_sheds)) {
+      if (wanted_room.bytes < kUnlimited / 2) wanted_room += Usage{wanted_room};
+    } else if (refusal.code == -ENOMEM && miss.may_wait_for(device)) {
+      std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    } else if (devices_.deregistrations() ==
+                   deregistrations + refusal.device * entry.pieces() + refusal.own.regions ||
+               ++raced > kMostRaces) {
+      return refusal;
+    }
+  }
+}
+
+void Cache::commit(Miss& miss) {
+  Entry& entry = *miss.entry;
+  const Lock lock{mutex_};
+  pending_.remove(entry);
+  --pending_count_;
+  registered_ += entry.usage();
+  ++stats_.misses;
+  if (miss.shareable() && entry.phase == Entry::Phase::doomed) {
+    miss.uncached_reason = "the memory was invalidated while it was being registered";
+  } else if (miss.shareable() && !index_.has_room(1)) {
+    miss.uncached_reason = "the cache's index is full";
+  }
+
+  if (miss.shareable()) {
+    if (miss.upgrade) ++stats_.upgrades;
+    const std::uint64_t now = clock_.load(std::memory_order_relaxed) + kClockStep;
+    clock_.store(now, std::memory_order_relaxed);
+    entry.last_use = entry.oversize ? 0 : now;
+    if (entry.oversize) ++oversize_count_;
+    supersede(entry);
+    entry.open();
+    index_.insert(entry);
+    recency_.insert(entry);
+    miss.reader.likely_level = Index::level_for(entry.range().size());
+  } else {
+    entry.phase = Entry::Phase::unshared;
+    if (!miss.exact()) {
+      ++stats_.uncached;
+      stats_.uncached_reason = miss.uncached_reason;
+    }
+  }
+  if (over_budget() || !dead_.empty()) wake_janitor();
+  device_call_ended_.notify_all();
+}
+
+// Retires the entries at its start that the new one makes redundant. Their leases stay valid.
+void Cache::supersede(const Entry& by) {
+  if (by.oversize || by.pieces() > 1) return;
+  for (Entry& entry : live_overlapping({by.range().begin, by.range().begin + 1})) {
+    if (by.range().covers(entry.range()) && by.rights.serves(entry.rights)) kill(entry);
+  }
+}
+
+void Cache::abandon(Miss& miss) {
+  Entry& entry = *miss.entry;
+  std::unique_ptr<KeyTable> freed_after_unlock;
+  const Lock lock{mutex_};
+  pending_.remove(entry);
+  --pending_count_;
+  miss.hold->store(0, std::memory_order_release);
+  if (entry.table && !entry.table->keys.empty()) {
+    registered_ += entry.usage();
+    bury(entry);
+    wake_janitor();
+  } else {
+    if (!entry.oversize) budgeted_ -= entry.usage();
+    freed_after_unlock = std::move(entry.table);
+    pool_.give_back(entry);
+  }
+  device_call_ended_.notify_all();
+}
+
+}  // namespace rdmapin::core

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/intrusive_list.hpp"
+#include "cache/entry.hpp"
+#include "cache/index.hpp"
+#include "os/pages.hpp"
+
+namespace rdmapin::core {
+
+// A reference to an entry: 0, or the entry's address under a ticket that tells a lease from a stale
+// copy of an earlier one. Only the reader's thread fills a hold; any thread may clear it.
+using Hold = std::atomic<std::uint64_t>;
+
+inline std::uint64_t token_for(const Entry& entry, std::uint64_t ticket) {
+  return reinterpret_cast<std::uint64_t>(&entry) | ticket << 48;
+}
+inline Entry* entry_of(std::uint64_t token) {
+  return reinterpret_cast<Entry*>(token & 0x0000'ffff'ffff'ff80);
+}
+
+// All that one thread's hits on one cache write: holds, a count, and when each entry was last used.
+// It stays with the cache when its thread exits, and passes to the next thread with that number.
+class alignas(64) Reader {
+ public:
+  struct Deleter {
+    void operator()(Reader* reader) const;
+  };
+  using Owned = std::unique_ptr<Reader, Deleter>;
+  static Owned make(std::size_t stamp_count);
+
+  // Holds are used in turn, so that the next one is almost always free.
+  std::uint64_t ticket() const { return hits() + other_turns_; }
+  Hold& hold_for(std::uint64_t turn) const { return holds_[turn & mask_]; }
+  // Moves the ticket on to a free hold. May allocate, when very many leases are out.
+  Hold& free_hold() {
+    while (hold_for(ticket()).load(std::memory_order_acquire) != 0) skip_hold();
+    return hold_for(ticket());
+  }
+
+  // Each of these ends the turn.
+  void count_hit(const Entry& entry, std::uint64_t now) {
+    stamps()[entry.stamp_index].store(now + static_cast<std::uint16_t>(ticket()),
+                                      std::memory_order_relaxed);
+    hits_.store(hits() + 1, std::memory_order_relaxed);
+  }
+  void count_miss() { ++other_turns_; }
+
+  std::uint64_t hits() const { return hits_.load(std::memory_order_relaxed); }
+  std::uint64_t last_use(const Entry& entry) const {
+    return stamps()[entry.stamp_index].load(std::memory_order_relaxed);
+  }
+
+  // From any thread. Returns the number of holds that it looked at.
+  template <class Visit>
+  std::size_t for_each_held(Visit visit) const {
+    std::size_t seen = scan(first_holds_, visit);
+    for (const Ring* ring = rings_.load(); ring != nullptr; ring = ring->older.get()) {
+      seen += scan({ring->pages.as<Hold>(), ring->pages.size() / sizeof(Hold)}, visit);
+    }
+    return seen;
+  }
+
+  // The level of the index that served the latest hit, and is tried first for the next.
+  unsigned likely_level = Index::kFinestLevel;
+
+ private:
+  // Leases point into a ring, so one that is outgrown stays.
+  struct Ring {
+    ZeroPages pages;
+    std::unique_ptr<Ring> older;
+  };
+
+  explicit Reader(ZeroPages storage) : storage_(std::move(storage)) {}
+
+  // They follow the reader in its pages, which saves a hit one load.
+  std::atomic<std::uint64_t>* stamps() const {
+    return reinterpret_cast<std::atomic<std::uint64_t>*>(reinterpret_cast<std::uint64_t>(this + 1));
+  }
+  void skip_hold();
+
+  template <class Visit>
+  static std::size_t scan(std::span<const Hold> holds, Visit& visit) {
+    for (const Hold& hold : holds) {
+      if (const std::uint64_t token = hold.load()) visit(*entry_of(token));
+    }
+    return holds.size();
+  }
+
+  static constexpr std::size_t kFirstHolds = 128;
+
+  std::atomic<std::uint64_t> hits_{0};
+  std::uint64_t other_turns_ = 0;
+  Hold* holds_ = first_holds_.data();
+  std::uint64_t mask_ = kFirstHolds - 1;
+  std::uint64_t lap_ = 0;
+  std::uint64_t skipped_in_lap_ = 0;
+  std::array<Hold, kFirstHolds> first_holds_{};
+
+  alignas(64) std::atomic<Ring*> rings_{nullptr};
+  ZeroPages storage_;
+
+  friend class IntrusiveList<Reader>;
+  Reader* previous = nullptr;
+  Reader* next = nullptr;
+};
+
+}  // namespace rdmapin::core

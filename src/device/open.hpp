@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/error.hpp"
+#include "device/device.hpp"
+
+namespace rdmapin::core {
+
+// "auto", "io_uring", "verbs" or "verbs:NAME".
+Result<DevicePtr> open_device(std::string_view name);
+
+}  // namespace rdmapin::core

@@ -1,0 +1,144 @@
+#include "device/verbs_device.hpp"
+
+#include <fmt/core.h>
+#include <infiniband/verbs.h>
+
+#include <span>
+
+#include "base/text.hpp"
+
+namespace rdmapin::core {
+namespace {
+
+static_assert(int{RDMAPIN_LOCAL_WRITE} == IBV_ACCESS_LOCAL_WRITE &&
+              int{RDMAPIN_REMOTE_WRITE} == IBV_ACCESS_REMOTE_WRITE &&
+              int{RDMAPIN_REMOTE_READ} == IBV_ACCESS_REMOTE_READ &&
+              int{RDMAPIN_REMOTE_ATOMIC} == IBV_ACCESS_REMOTE_ATOMIC &&
+              int{RDMAPIN_RELAXED_ORDERING} == IBV_ACCESS_RELAXED_ORDERING);
+
+template <auto Close>
+struct Closer {
+  void operator()(auto* object) const { Close(object); }
+};
+using OwnedContext = std::unique_ptr<ibv_context, Closer<ibv_close_device>>;
+using OwnedDomain = std::unique_ptr<ibv_pd, Closer<ibv_dealloc_pd>>;
+using DeviceList = std::unique_ptr<ibv_device*, Closer<ibv_free_device_list>>;
+
+int last_errno() { return errno != 0 ? -errno : -EIO; }
+
+class VerbsDevice final : public Device {
+ public:
+  VerbsDevice(DeviceTraits traits, ibv_pd& pd, OwnedContext context, OwnedDomain domain)
+      : Device(std::move(traits)),
+        pd_(pd),
+        context_(std::move(context)),
+        domain_(std::move(domain)) {}
+
+  ibv_pd& pd() const { return pd_; }
+
+ private:
+  int pin(Range range, Rights rights, rdmapin_keys& keys) override {
+    errno = 0;
+    ibv_mr* const mr =
+        ibv_reg_mr_iova2(&pd_, range.pointer(), range.size(), range.begin, rights.bits());
+    if (mr == nullptr) return last_errno();
+    keys.lkey = mr->lkey;
+    keys.rkey = mr->rkey;
+    keys.handle = mr;
+    return 0;
+  }
+
+  int unpin(const rdmapin_keys& keys) override {
+    return -std::abs(ibv_dereg_mr(static_cast<ibv_mr*>(keys.handle)));
+  }
+
+  ibv_pd& pd_;
+  OwnedContext context_;  // declared first, so that it closes after its domain
+  OwnedDomain domain_;
+};
+
+Error card_refused(ibv_device* card, std::string_view call, int code) {
+  return {code, Cause::no_device,
+          fmt::format("{} failed on {}: {}", call, printable(ibv_get_device_name(card)),
+                      describe_errno(code)),
+          "check that this user can read and write /dev/infiniband/uverbs* (Docker: --device "
+          "/dev/infiniband), and that ibv_devinfo shows the card"};
+}
+
+Result<DevicePtr> make_device(ibv_pd& pd, OwnedContext context, OwnedDomain domain) {
+  ibv_device* const card = pd.context->device;
+  ibv_device_attr limits{};
+  if (const int code = ibv_query_device(pd.context, &limits)) {
+    return card_refused(card, "ibv_query_device", -std::abs(code));
+  }
+  const bool atomics = limits.atomic_cap != IBV_ATOMIC_NONE;
+  DeviceTraits traits{
+      .name = fmt::format("verbs:{}", ibv_get_device_name(card)),
+      .max_region_bytes = limits.max_mr_size != 0 ? limits.max_mr_size : kUnlimited,
+      .max_regions = limits.max_mr > 0 ? static_cast<std::uint64_t>(limits.max_mr) : kUnlimited,
+      .rights = atomics ? Rights::all() : Rights{RDMAPIN_REMOTE_READ | RDMAPIN_REMOTE_WRITE},
+      .charge = MemlockCharge::process};
+  return DevicePtr{
+      std::make_unique<VerbsDevice>(std::move(traits), pd, std::move(context), std::move(domain))};
+}
+
+bool has_active_port(ibv_context* context) {
+  ibv_device_attr limits{};
+  if (ibv_query_device(context, &limits) != 0) return false;
+  for (unsigned port = 1; port <= limits.phys_port_cnt; ++port) {
+    ibv_port_attr state{};
+    if (ibv_query_port(context, static_cast<std::uint8_t>(port), &state) == 0 &&
+        state.state == IBV_PORT_ACTIVE) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Result<DevicePtr> open_card(ibv_device* card, bool must_be_active) {
+  OwnedContext context{ibv_open_device(card)};
+  if (!context) return card_refused(card, "ibv_open_device", last_errno());
+  if (must_be_active && !has_active_port(context.get())) {
+    return Error{-ENETDOWN, Cause::no_device,
+                 fmt::format("{} has no active port", printable(ibv_get_device_name(card))),
+                 "bring the link up (see rdma link), or open the card by name as verbs:NAME"};
+  }
+  OwnedDomain domain{ibv_alloc_pd(context.get())};
+  if (!domain) return card_refused(card, "ibv_alloc_pd", last_errno());
+  ibv_pd& pd = *domain;
+  return make_device(pd, std::move(context), std::move(domain));
+}
+
+}  // namespace
+
+Result<DevicePtr> open_verbs_device(std::string_view name) {
+  int count = 0;
+  const DeviceList list{ibv_get_device_list(&count)};
+  if (!list || count <= 0) {
+    return Error{-ENODEV, Cause::no_device, "libibverbs finds no RDMA device",
+                 "load the card's driver and install its provider (ibverbs-providers); in a "
+                 "container, pass /dev/infiniband in"};
+  }
+  std::string present;
+  std::optional<Error> refusal;
+  for (ibv_device* card : std::span{list.get(), static_cast<std::size_t>(count)}) {
+    const std::string_view card_name = ibv_get_device_name(card);
+    present.append(present.empty() ? "verbs:" : ", verbs:").append(printable(card_name));
+    if (!name.empty() && name != card_name) continue;
+    auto device = open_card(card, name.empty());
+    if (device) return device;
+    refusal = device.error();
+  }
+  if (refusal) return *refusal;
+  return Error{-ENODEV, Cause::no_device, fmt::format("no RDMA device is named {}", quote(name)),
+               fmt::format("use one of: {}", present)};
+}
+
+Result<DevicePtr> borrow_protection_domain(ibv_pd& pd) { return make_device(pd, {}, {}); }
+
+ibv_pd* protection_domain_of(const Device& device) {
+  const auto* verbs = dynamic_cast<const VerbsDevice*>(&device);
+  return verbs != nullptr ? &verbs->pd() : nullptr;
+}
+
+}  // namespace rdmapin::core

@@ -1,0 +1,142 @@
+#include "diagnose/registration.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+
+#include "base/text.hpp"
+
+namespace rdmapin::core {
+namespace {
+
+std::string subject(const FailedRegistration& failure) {
+  return fmt::format("cannot register {} at {:#x} on {}", format_size(failure.range.size()),
+                     failure.range.begin, printable(failure.device.name));
+}
+
+std::optional<Error> bad_memory(const FailedRegistration& failure) {
+  if (!failure.mappings) return std::nullopt;
+  constexpr const char* kCheckBuffer =
+      "check the address and the length, and that the buffer has not been freed";
+  if (const auto hole = first_hole(failure.range, *failure.mappings)) {
+    return Error{-EFAULT, Cause::unmapped_memory,
+                 fmt::format("{}: nothing is mapped at {:#x}-{:#x}", subject(failure), hole->begin,
+                             hole->end),
+                 kCheckBuffer};
+  }
+  if (failure.code != -EFAULT && failure.code != -EACCES) return std::nullopt;
+  for (const Mapping& mapping : *failure.mappings) {
+    const Range part = mapping.range.intersection(failure.range);
+    if (!mapping.readable && !mapping.writable) {
+      return Error{-EFAULT, Cause::unmapped_memory,
+                   fmt::format("{}: {:#x}-{:#x} is mapped with no access (PROT_NONE)",
+                               subject(failure), part.begin, part.end),
+                   fmt::format("{}; mprotect a reservation before registering it", kCheckBuffer)};
+    }
+    const bool only_by_device = failure.device.always_pins_for_write;
+    if (!mapping.writable && (failure.rights.writes() || only_by_device)) {
+      return Error{-EFAULT, Cause::read_only_memory,
+                   fmt::format("{}: {:#x}-{:#x} is read-only, and {}", subject(failure), part.begin,
+                               part.end,
+                               failure.rights.writes()
+                                   ? format_rights(failure.rights.access()) + " was asked for"
+                                   : "this device pins for writing whatever is asked for"),
+                   only_by_device ? "copy the data to writable memory, or mprotect it writable"
+                                  : "ask for no write right, or use writable memory"};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Error> out_of_regions(const FailedRegistration& failure) {
+  const std::uint64_t needed = failure.other_regions + 1;
+  const bool counted = failure.regions_in_use + needed > failure.device.max_regions;
+  if (failure.code != -ENOSPC && !(failure.code == -ENOMEM && counted)) return std::nullopt;
+  const std::string limit = failure.device.max_regions == kUnlimited
+                                ? "the device has no more"
+                                : fmt::format("the device allows {}", failure.device.max_regions);
+  return Error{-ENOMEM, Cause::device_region_count,
+               fmt::format("{}: {} regions are in use, {} more needed, and {}", subject(failure),
+                           failure.regions_in_use, needed, limit),
+               "release some leases, or cut small buffers from one large registered range"};
+}
+
+std::string raise_memlock(const Memlock& memlock, std::uint64_t needed) {
+  return fmt::format(
+      "raise the locked-memory limit to at least {}: ulimit -l {}{} (systemd: "
+      "LimitMEMLOCK=infinity; Docker: --ulimit memlock=-1), or pin less at a time",
+      format_size(needed), divide_up(needed, kKiB),
+      needed > memlock.hard_limit ? ", after raising the hard limit in /etc/security/limits.conf"
+                                  : "");
+}
+
+// The kernel charges each registration in full, even over pages that are pinned already, so the
+// comparison is with VmPin and not with distinct bytes.
+std::optional<Error> over_memlock(const FailedRegistration& failure) {
+  const Memlock& memlock = failure.memlock;
+  const bool refused = failure.code == -ENOMEM || (failure.code == -EPERM && memlock.limit == 0);
+  if (!refused || failure.device.charge == MemlockCharge::none || memlock.exempt() ||
+      memlock.limit == kUnlimited) {
+    return std::nullopt;
+  }
+  const std::uint64_t wanted = saturating_add(failure.range.size(), failure.other_bytes);
+  const std::uint64_t needed = saturating_add(memlock.pinned, wanted);
+  const std::string numbers = fmt::format(
+      "{}: it needs {} of locked memory, this process has {} pinned, and the limit "
+      "(RLIMIT_MEMLOCK) is {}",
+      subject(failure), format_size(wanted), format_size(memlock.pinned),
+      format_size(memlock.limit));
+  // io_uring's rings count too, and no file shows that counter.
+  const bool per_user = failure.device.charge == MemlockCharge::user;
+  const std::uint64_t rings = per_user ? kMiB : 0;
+  if (needed > memlock.limit) {
+    return Error{failure.code, Cause::memlock_limit, numbers,
+                 raise_memlock(memlock, saturating_add(needed, rings))};
+  }
+  if (!per_user) return std::nullopt;
+  return Error{failure.code, Cause::memlock_limit,
+               numbers +
+                   "; most likely the rest went to rings, to whole huge pages, or to this user's "
+                   "other processes, which io_uring charges to the same limit",
+               raise_memlock(memlock, saturating_add(memlock.limit, wanted + rings))};
+}
+
+Error undecided(const FailedRegistration& failure) {
+  const bool shortage = failure.code == -ENOMEM || failure.code == -EAGAIN;
+  return {failure.code, Cause::unknown,
+          fmt::format("{} for {}: {}, with {} regions in use and {} pinned; {}", subject(failure),
+                      format_rights(failure.rights.access()), describe_errno(failure.code),
+                      failure.regions_in_use, format_size(failure.memlock.pinned),
+                      shortage ? "the device's region count or page table may be full, but the "
+                                 "evidence does not single out a cause"
+                               : "the evidence does not single out a cause"),
+          shortage ? "hold fewer leases at once, or use huge pages; the kernel log may say more"
+                   : "look in the kernel log (dmesg) for the driver's reason"};
+}
+
+}  // namespace
+
+Error explain(const FailedRegistration& failure) {
+  for (const auto test : {bad_memory, out_of_regions, over_memlock}) {
+    if (auto error = test(failure)) return *error;
+  }
+  return undecided(failure);
+}
+
+Error region_too_large(const DeviceTraits& device, std::uint64_t length) {
+  return {-E2BIG, Cause::region_too_large,
+          fmt::format("{} ({} bytes) does not fit under one key: the largest region on {} is {}",
+                      format_size(length), length, printable(device.name),
+                      format_size(device.max_region_bytes)),
+          fmt::format("pass RDMAPIN_SPLIT and walk the {} keys with rdmapin_lease_segment",
+                      divide_up(length, device.max_region_bytes))};
+}
+
+Error unsupported_access(const DeviceTraits& device, Rights wanted) {
+  return {-EOPNOTSUPP, Cause::unsupported_access,
+          fmt::format("{} cannot grant {}", printable(device.name),
+                      format_rights(wanted.access() & ~device.rights.access())),
+          fmt::format("ask for no more than {}", format_rights(device.rights.access()))};
+}
+
+}  // namespace rdmapin::core

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/range.hpp"
+#include "os/descriptor.hpp"
+
+namespace rdmapin::core {
+
+// One line of /proc/PID/maps.
+struct Mapping {
+  Range range;
+  bool readable = false;
+  bool writable = false;
+  bool shared = false;
+  std::uint64_t inode = 0;
+  std::string name;
+
+  // No file and no other process can change which pages back it.
+  bool private_anonymous() const;
+  bool operator==(const Mapping&) const = default;
+};
+
+std::optional<Mapping> parse_mapping(std::string_view line);
+
+// Looks up this process's mappings. One thread at a time.
+class MappingTable {
+ public:
+  MappingTable();
+
+  // False where /proc is not mounted; nothing is found then.
+  bool available() const { return static_cast<bool>(maps_); }
+
+  // The mappings that overlap the range, in order. Empty if the table cannot be read.
+  std::optional<std::vector<Mapping>> overlapping(Range range);
+
+ private:
+  std::optional<std::vector<Mapping>> query(Range range);
+  std::optional<std::vector<Mapping>> scan(Range range) const;
+
+  Descriptor maps_;
+  bool can_query_ = true;
+};
+
+// The first part of the range that none of the ordered mappings covers.
+std::optional<Range> first_hole(Range range, const std::vector<Mapping>& mappings);
+
+}  // namespace rdmapin::core

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "base/units.hpp"
+
+namespace rdmapin::core {
+
+PageSize base_page();
+std::uint64_t physical_memory();
+
+// Zeroed pages for the library's own tables. They cost nothing until touched.
+class ZeroPages {
+ public:
+  enum class Use : std::uint8_t {
+    sparse,         // mostly never touched
+    dense,          // read at random by hits: worth huge pages when large
+    wiped_on_fork,  // sparse, and all zero again in a child
+  };
+
+  ZeroPages() = default;
+  // Throws std::bad_alloc.
+  ZeroPages(std::size_t bytes, Use use);
+  ZeroPages(ZeroPages&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+  ZeroPages& operator=(ZeroPages&& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~ZeroPages();
+
+  template <class T>
+  T* as() const {
+    return static_cast<T*>(data_);
+  }
+  std::size_t size() const { return size_; }
+
+  // Gives the memory back but keeps the addresses, which then read as zero.
+  void discard() const;
+
+ private:
+  void* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace rdmapin::core

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <thread>
+
+namespace rdmapin::core {
+
+// Starts a thread that never takes the program's signals. Throws as std::thread does.
+std::thread start_quiet_thread(const char* name, std::function<void()> body);
+
+// Whether fence_all_threads works here. Sandboxes and kernels before 4.14 refuse it.
+bool can_fence_all_threads();
+
+// Acts as a full memory fence in every thread of the process, so that they need none of their
+// own. False if the kernel refused.
+[[nodiscard]] bool fence_all_threads();
+
+// Waits a little longer at each call. It ends in sleeps, since a yield does not let a thread of
+// lower priority run.
+class Backoff {
+ public:
+  void pause();
+
+ private:
+  unsigned rounds_ = 0;
+};
+
+}  // namespace rdmapin::core

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/range.hpp"
+#include "os/descriptor.hpp"
+
+namespace rdmapin::core {
+
+// A userfaultfd that only reports memory going away. Nothing here allocates or enters a library
+// that a preload could replace.
+class Userfaultfd {
+ public:
+  struct Event {
+    Range range;
+    bool unmapped = false;  // otherwise the mapping stays, and only its pages go
+  };
+
+  Userfaultfd() = default;
+  static Userfaultfd open();
+
+  // 0, or the negative errno for which it could not be opened.
+  int error() const { return fd_.error(); }
+  int fd() const { return fd_.get(); }
+  // Whether it is from Linux 5.18 or later, or a kernel with those changes carried back.
+  bool recent() const { return recent_; }
+
+  // Holes in the range are skipped silently. Returns 0 or a negative errno.
+  int watch(Range range) const;
+  void unwatch(Range range) const;
+
+  // The thread that caused the event sleeps until it is read.
+  std::optional<Event> read_event() const;
+
+  // False from before a watched range is unmapped until its event has been read.
+  bool quiet() const;
+
+  // Becomes a new descriptor, which watches nothing, under the same number.
+  bool reopen();
+
+ private:
+  Descriptor fd_;
+  bool recent_ = false;
+};
+
+}  // namespace rdmapin::core

@@ -1,0 +1,168 @@
+#include "watch/event_reader.hpp"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <system_error>
+
+#include "os/pages.hpp"
+#include "os/process.hpp"
+#include "os/threads.hpp"
+
+namespace rdmapin::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Long enough for a descheduled thread to finish its munmap.
+constexpr auto kPatience = 50ms;
+// Once waiting has failed, a fresh registration is cheaper than waiting so long again.
+constexpr auto kShortPatience = 50us;
+// A failed mremap can leave the kernel's count of pending events raised for good.
+constexpr auto kStuckAfter = 2s;
+
+// While a child has a copy of the descriptor, closing ours ends no watch, and unmaps would hang.
+// The inode guards against a number that was reused in the instant of the fork.
+class ClosedInChildren {
+ public:
+  void set(int fd) {
+    if (!registered_.exchange(true)) pthread_atfork(nullptr, nullptr, close_in_child);
+    inode_ = inode_of(fd);
+    fd_ = fd;
+  }
+
+ private:
+  static std::uint64_t inode_of(int fd) {
+    struct stat status {};
+    return raw_syscall(SYS_fstat, fd, &status) == 0 ? status.st_ino : 0;
+  }
+  static void close_in_child();
+
+  std::atomic<bool> registered_{false};
+  std::atomic<int> fd_{-1};
+  std::atomic<std::uint64_t> inode_{0};
+};
+
+constinit ClosedInChildren closed_in_children;
+
+void ClosedInChildren::close_in_child() {
+  const int fd = closed_in_children.fd_.exchange(-1);
+  if (fd >= 0 && inode_of(fd) == closed_in_children.inode_) raw_syscall(SYS_close, fd);
+}
+
+class HandlingEvent {
+ public:
+  HandlingEvent() { ++event_phase.value; }
+  HandlingEvent(const HandlingEvent&) = delete;
+  HandlingEvent& operator=(const HandlingEvent&) = delete;
+  ~HandlingEvent() { ++event_phase.value; }
+};
+
+}  // namespace
+
+void await_handled_events() {
+  const std::uint64_t phase = event_phase.value.load();
+  if ((phase & 1) == 0) return;
+  for (Backoff backoff; event_phase.value.load() == phase;) backoff.pause();
+}
+
+EventReader::EventReader(Userfaultfd source, Handler handler)
+    : source_(std::move(source)),
+      wake_(raw_syscall(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      handler_(std::move(handler)) {
+  if (!wake_) throw std::system_error{-wake_.error(), std::generic_category()};
+  closed_in_children.set(source_.fd());
+  thread_ = start_quiet_thread("rdmapin-watch", [this] { run(); });
+  // Before 5.15 the kernel kept a flag, not a count, and two unmaps at once slipped through.
+  can_settle_ = passes_self_test() && (source_.recent() || kernel_release_at_least(5, 15));
+}
+
+EventReader::~EventReader() {
+  stopping_ = true;
+  signal();
+  thread_.join();
+}
+
+// The check rests on the order of two tests inside the kernel, so see it work once.
+bool EventReader::passes_self_test() {
+  try {
+    const ZeroPages page{1, ZeroPages::Use::sparse};
+    if (source_.watch(Range::of(page.as<void>(), page.size())) != 0) return false;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+  return saw_event_coming_ && source_.quiet();
+}
+
+void EventReader::signal() const {
+  const std::uint64_t one = 1;
+  raw_syscall(SYS_write, wake_.get(), &one, sizeof one);
+}
+
+void EventReader::run() {
+  std::array<pollfd, 2> polled{{{source_.fd(), POLLIN, 0}, {wake_.get(), POLLIN, 0}}};
+  while (!stopping_) {
+    if (raw_syscall(SYS_ppoll, polled.data(), polled.size(), nullptr, nullptr, 0) <= 0) continue;
+    // The program closed our descriptors. Nothing more will be reported, so nothing may be kept.
+    if (((polled[0].revents | polled[1].revents) & POLLNVAL) != 0) {
+      handler_({Range::everything(), true});
+      break;
+    }
+    if (polled[0].revents != 0) handle_next_event();
+    if (polled[1].revents != 0 && !stopping_) restart();
+  }
+  if (!stopping_) return;
+  closed_in_children.set(-1);
+  // Closed here, because this thread's exit may discard a stack that is watched.
+  source_ = Userfaultfd{};
+}
+
+void EventReader::handle_next_event() {
+  if (self_testing_) {
+    saw_event_coming_ = !source_.quiet();
+    self_testing_ = false;
+  }
+  const HandlingEvent handling;
+  if (const auto event = source_.read_event()) handler_(*event);
+}
+
+void EventReader::restart() {
+  std::uint64_t signals = 0;
+  raw_syscall(SYS_read, wake_.get(), &signals, sizeof signals);
+  const HandlingEvent handling;
+  if (stopping_ || !source_.reopen()) return;
+  closed_in_children.set(source_.fd());
+  handler_({Range::everything(), true});
+}
+
+bool EventReader::settled() {
+  if (unsettled_since_.load(std::memory_order_relaxed) != Clock::time_point{}) {
+    unsettled_since_ = Clock::time_point{};
+  }
+  if (handling_event()) await_handled_events();
+  return true;
+}
+
+bool EventReader::settle_slowly() {
+  const Clock::time_point start = Clock::now();
+  Clock::time_point since = unsettled_since_;
+  const bool failing = since != Clock::time_point{};
+  const Clock::time_point deadline = start + (failing ? kShortPatience : kPatience);
+  Backoff backoff;
+  do {
+    backoff.pause();
+    if (source_.quiet()) return settled();
+  } while (Clock::now() < deadline);
+
+  if (!failing) {
+    unsettled_since_.compare_exchange_strong(since, start);
+  } else if (start - since > kStuckAfter && unsettled_since_.compare_exchange_strong(since, {})) {
+    signal();
+  }
+  return false;
+}
+
+}  // namespace rdmapin::core

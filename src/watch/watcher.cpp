@@ -1,0 +1,214 @@
+#include "watch/watcher.hpp"
+
+#include <system_error>
+
+#include "os/process.hpp"
+
+namespace rdmapin::core {
+namespace {
+
+constexpr int kAttempts = 4;
+constexpr const char* kCannotSettle =
+    "this kernel cannot tell that an unmap is on its way; watch=strict needs Linux 5.15";
+constexpr const char* kNoMappingTable = "/proc/self/maps cannot be read";
+constexpr const char* kChanging = "the mapping kept changing while it was being watched";
+
+// Null for a shortage that may pass.
+const char* lasting_refusal(int code) {
+  switch (code) {
+    case -EMFILE:
+    case -ENFILE:
+    case -ENOMEM:
+      return nullptr;
+    case -EOPNOTSUPP:
+      return "userfaultfd on this kernel has no write-protect mode";
+    default:
+      return "userfaultfd is refused: allow it in the seccomp profile (before Linux 5.11, set "
+             "vm.unprivileged_userfaultfd=1)";
+  }
+}
+
+// New memory does not merge into a watched neighbour, so a heap that grows in small steps would
+// leave a mapping for each and run into vm.max_map_count. Past a generous number, a newcomer is
+// left to grow first, and the size required doubles as the count rises.
+std::uint64_t smallest_neighbour_to_watch(std::size_t watched) {
+  constexpr std::size_t kFreely = 4096;
+  constexpr std::size_t kPerDoubling = 256;
+  if (watched < kFreely) return 0;
+  return 256 * kKiB << std::min<std::size_t>((watched - kFreely) / kPerDoubling, 12);
+}
+
+}  // namespace
+
+Watcher& Watcher::of_process() { return per_process<Watcher>(); }
+
+Watcher::Watcher() : executable_(executable_image()) {}
+
+void Watcher::subscribe(MemoryListener& listener) {
+  const std::lock_guard control{control_};
+  // A forked child may have copied the phase in mid-event, with nobody there to end it.
+  if (!reader_) event_phase.value = 0;
+  const std::lock_guard state{state_};
+  listeners_.push(listener);
+}
+
+void Watcher::unsubscribe(MemoryListener& listener) {
+  const std::lock_guard control{control_};
+  std::unique_lock state{state_};
+  listeners_.remove(listener);
+  const bool last = listeners_.empty();
+  state.unlock();
+  if (last) stop();
+}
+
+bool Watcher::settle_if_started() {
+  const std::lock_guard control{control_};
+  return reader_ && reader_->settle();
+}
+
+const char* Watcher::start() {
+  if (reader_ || refusal_ != nullptr) return refusal_;
+  constexpr const char* kShortage = "the watcher could not get a descriptor or a thread";
+  Userfaultfd source = Userfaultfd::open();
+  if (source.error() != 0) {
+    refusal_ = lasting_refusal(source.error());
+    return refusal_ != nullptr ? refusal_.load() : kShortage;
+  }
+  try {
+    reader_ = std::make_unique<EventReader>(std::move(source),
+                                            [this](const auto& event) { handle(event); });
+  } catch (const std::system_error&) {
+    return kShortage;
+  }
+  return nullptr;
+}
+
+void Watcher::stop() {
+  if (reader_) {
+    // Closing would do, but for a child made by a raw clone, which keeps the descriptor alive.
+    const std::lock_guard state{state_};
+    for (const WatchedRange& each : watched_) reader_->source().unwatch(each.range);
+    watched_.remove(Range::everything());
+  }
+  reader_.reset();
+  mappings_.reset();
+  refusal_ = nullptr;
+}
+
+void Watcher::handle(const Userfaultfd::Event& event) {
+  const std::lock_guard state{state_};
+  if (event.unmapped) {
+    watched_.remove(event.range);
+    if (event.range.contains(anchor_)) {
+      intact_ = {};
+    } else if (event.range.end <= anchor_) {
+      intact_.begin = std::max(intact_.begin, event.range.end);
+    } else {
+      intact_.end = std::min(intact_.end, event.range.begin);
+    }
+  }
+  for (MemoryListener& listener : listeners_) listener.memory_gone(event.range);
+}
+
+std::optional<Coverage> Watcher::known_coverage(Range pages, bool for_writing, bool must_settle) {
+  const std::lock_guard state{state_};
+  const auto known = watched_.find(pages);
+  if (!known || (for_writing && !known->writable)) return std::nullopt;
+  if (!known->reusable) return Coverage{Coverage::Kind::watched};
+  if (must_settle && !reader_->can_settle()) {
+    return Coverage{Coverage::Kind::unwatched, kCannotSettle};
+  }
+  return Coverage{Coverage::Kind::watched_reusable};
+}
+
+Coverage Watcher::watch(Range pages, bool for_writing, bool must_settle) {
+  if (const auto known = known_coverage(pages, for_writing, must_settle)) return *known;
+
+  const std::lock_guard control{control_};
+  if (const char* reason = start()) return {Coverage::Kind::unwatched, reason};
+  if (!mappings_ || !mappings_->available()) mappings_.emplace();
+  const auto mappings = mappings_->overlapping(pages);
+  if (!mappings) return {Coverage::Kind::unwatched, kNoMappingTable};
+  if (first_hole(pages, *mappings)) return {Coverage::Kind::unusable};
+  for (const Mapping& mapping : *mappings) {
+    if (for_writing && mapping.readable && !mapping.writable) return {Coverage::Kind::unusable};
+  }
+  for (const Mapping& mapping : *mappings) {
+    if (const char* why = obstacle(mapping, must_settle)) return {Coverage::Kind::unwatched, why};
+  }
+  for (const Mapping& mapping : *mappings) {
+    if (const char* why = watch_mapping(mapping, pages)) return {Coverage::Kind::unwatched, why};
+  }
+  return known_coverage(pages, for_writing, must_settle)
+      .value_or(Coverage{Coverage::Kind::unwatched, kChanging});
+}
+
+// The allocator holds its lock until the heap's event is read; the main stack and the executable's
+// data are never handed out again.
+bool Watcher::reusable(const Mapping& mapping) const {
+  return mapping.name != "[heap]" && mapping.name != "[stack]" &&
+         !executable_.covers(mapping.range);
+}
+
+const char* Watcher::obstacle(const Mapping& mapping, bool must_settle) {
+  if (!mapping.readable && !mapping.writable) {
+    return "the processor cannot access this memory; it may belong to a GPU";
+  }
+  if (!mapping.private_anonymous() && (mapping.shared || !executable_.covers(mapping.range))) {
+    return "shared and file mappings can change unseen; declare the range stable to keep it";
+  }
+  if (must_settle && !reader_->can_settle() && reusable(mapping)) return kCannotSettle;
+  const std::lock_guard state{state_};
+  if (mapping.range.size() < smallest_neighbour_to_watch(watched_.size()) &&
+      watched_.adjoins(mapping.range) && !watched_.find(mapping.range)) {
+    return "watching more small mappings would run into vm.max_map_count";
+  }
+  return nullptr;
+}
+
+// Watches the whole mapping: watching a part would split it, and break the program's own mremap.
+// The rest of it belongs to other threads, which may unmap and replace it at any time, unseen
+// until the watch is set. So only what is found to be one mapping afterwards counts as watched.
+const char* Watcher::watch_mapping(Mapping mapping, Range pages) {
+  const std::uint64_t anchor = mapping.range.intersection(pages).begin;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    {
+      const std::lock_guard state{state_};
+      anchor_ = anchor;
+      intact_ = Range::everything();
+    }
+    const int refused = reader_->source().watch(mapping.range);
+    auto now = mappings_->overlapping({anchor, anchor + 1});
+    if (!now || now->empty()) return kChanging;
+    const Mapping before = std::exchange(mapping, std::move(now->front()));
+    if (mapping != before) {
+      // It changed, or merged with a watched neighbour.
+      if (mapping.shared || mapping.inode != before.inode) return kChanging;
+      continue;
+    }
+    if (refused == -EBUSY) return "another userfaultfd already watches this memory";
+    if (refused != 0) return "userfaultfd on this kernel cannot watch this kind of memory";
+
+    std::unique_lock state{state_};
+    const Range intact = mapping.range.intersection(intact_);
+    if (!intact.covers(mapping.range.intersection(pages))) continue;
+    watched_.add({intact, mapping.writable, reusable(mapping)});
+    state.unlock();
+    watch_reservation_after(mapping.range);
+    return nullptr;
+  }
+  return kChanging;
+}
+
+// Allocators grow a heap by making the start of the inaccessible mapping behind it writable. That
+// merges into the heap only if both are watched.
+void Watcher::watch_reservation_after(Range mapping) {
+  const auto after = mappings_->overlapping({mapping.end, mapping.end + 1});
+  if (!after || after->empty()) return;
+  const Mapping& next = after->front();
+  if (!next.readable && !next.writable && next.private_anonymous()) {
+    reader_->source().watch(next.range);
+  }
+}
+
+}  // namespace rdmapin::core

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "base/intrusive_list.hpp"
+#include "os/mappings.hpp"
+#include "watch/event_reader.hpp"
+#include "watch/watched_set.hpp"
+
+namespace rdmapin::core {
+
+// Is told which ranges went away, under the rules of EventReader's handler.
+class MemoryListener {
+ public:
+  virtual void memory_gone(Range range) noexcept = 0;
+
+ protected:
+  ~MemoryListener() = default;
+
+ private:
+  friend class IntrusiveList<MemoryListener>;
+  MemoryListener* previous = nullptr;
+  MemoryListener* next = nullptr;
+};
+
+struct Coverage {
+  enum class Kind : std::uint8_t {
+    watched,           // and its addresses cannot be reused before their event is read
+    watched_reusable,  // a lookup must settle first
+    unwatched,
+    unusable,  // has a hole, or is read-only where writing was asked for
+  };
+  Kind kind;
+  const char* reason = "";  // why it is unwatched
+};
+
+// Decides which memory can be watched, watches it, and tells the listeners when it goes. There is
+// one for the process, since a mapping can belong to only one userfaultfd. It starts at the first
+// watched range, and stops with the last listener.
+class Watcher {
+ public:
+  static Watcher& of_process();
+  Watcher();
+
+  void subscribe(MemoryListener& listener);
+  void unsubscribe(MemoryListener& listener);
+
+  // The caller must already be listening for this range: an event may come before the answer.
+  // `must_settle` leaves reusable memory unwatched on kernels where settle() is unsound.
+  Coverage watch(Range pages, bool for_writing, bool must_settle);
+
+  // Only after watch() has answered watched_reusable.
+  bool settle() { return reader_->settle(); }
+  // At any time; false if nothing is watched yet.
+  bool settle_if_started();
+
+  // Why userfaultfd cannot be used at all, or null.
+  const char* refusal() const { return refusal_; }
+
+ private:
+  std::optional<Coverage> known_coverage(Range pages, bool for_writing, bool must_settle);
+  const char* start();
+  void stop();
+  const char* watch_mapping(Mapping mapping, Range pages);
+  void watch_reservation_after(Range mapping);
+  const char* obstacle(const Mapping& mapping, bool must_settle);
+  bool reusable(const Mapping& mapping) const;
+  void handle(const Userfaultfd::Event& event);
+
+  const Range executable_;
+
+  // Held while starting, stopping and watching, which allocate. The reader never takes it.
+  std::mutex control_;
+  std::optional<MappingTable> mappings_;
+  std::unique_ptr<EventReader> reader_;
+  std::atomic<const char*> refusal_{nullptr};
+
+  // Shared with the reader: never held across an allocation.
+  std::mutex state_;
+  IntrusiveList<MemoryListener> listeners_;
+  WatchedSet watched_;
+  // While a mapping is being watched: an address in it, and the stretch around that address in
+  // which nothing has been unmapped meanwhile.
+  std::uint64_t anchor_ = 0;
+  Range intact_;
+};
+
+}  // namespace rdmapin::core
