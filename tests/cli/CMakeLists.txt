@@ -29,4 +29,4 @@ endif()
 
 rdmapin_add_test(front_end GUEST
   SOURCES cpp_interface_test.cpp verify_test.cpp ${PROJECT_SOURCE_DIR}/tools/cli/verify.cpp
-  LIBRARIES rdmapin_transfer rdmapin rdmapin_support fmt::fmt)
+  LIBRARIES rdmapin_transfer rdmapin rdmapin_support)

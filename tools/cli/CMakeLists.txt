@@ -11,7 +11,7 @@ add_executable(rdmapin_cli
   verify.cpp)
 set_target_properties(rdmapin_cli PROPERTIES OUTPUT_NAME rdmapin
                                              RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
-target_link_libraries(rdmapin_cli PRIVATE rdmapin_transfer rdmapin rdmapin_support fmt::fmt
+target_link_libraries(rdmapin_cli PRIVATE rdmapin_transfer rdmapin rdmapin_support
                                           CLI11::CLI11 nlohmann_json::nlohmann_json)
 # These two hold the heavy headers and no hot code; optimising them triples their compile time.
 set_source_files_properties(main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
