@@ -63,19 +63,13 @@ int acquire_checked(Cache& cache, const rdmapin_request& request, rdmapin_lease&
   return code;
 }
 
-// Leaves the last error alone, so that a failed batch can roll back. Empty for an empty lease.
-std::optional<int> release_quietly(rdmapin_lease& lease) {
-  if (try_release(lease)) return 0;
-  Entry* const entry = leased_entry(lease);
-  return entry != nullptr ? entry->cache->release_unshared(*entry, lease) : std::nullopt;
-}
-
 [[gnu::noinline]] int release_slowly(rdmapin_lease* lease) {
   return guarded([&] {
     if (lease == nullptr) return fail_null("lease");
-    const Entry* const entry = leased_entry(*lease);
-    if (entry != nullptr && entry->cache->inherited()) return fail_inherited();
-    const std::optional<int> code = release_quietly(*lease);
+    Entry* const entry = leased_entry(*lease);
+    if (entry == nullptr) return fail(kEmptyLease);
+    if (entry->cache->inherited()) return fail_inherited();
+    const std::optional<int> code = entry->cache->release_unshared(*entry, *lease);
     if (!code) return fail(kEmptyLease);
     return *code != 0 ? fail_deregistration(*code) : 0;
   });
@@ -127,13 +121,14 @@ int rdmapin_acquire_batch(rdmapin_cache* cache, const rdmapin_request* requests,
     auto settled = Cache::Settled::not_asked;
     for (; done < count; ++done) {
       const rdmapin_request& request = requests[done];
+      out[done].opaque[kMissedWord] = 0;
       if (self.try_hit(request.addr, request.length, request.flags, out[done])) continue;
       if (const int failure = acquire_checked(self, request, out[done], settled)) return failure;
     }
     return 0;
   });
   for (std::size_t index = 0; code != 0 && index < count; ++index) {
-    if (index < done) release_quietly(out[index]);
+    if (index < done) unwrap(cache)->roll_back(out[index]);
     clear(out[index]);
   }
   return code;

@@ -59,6 +59,9 @@ class Cache final : private MemoryListener {
   // For a lease that try_release turned down. Empty if another copy of it got there first.
   std::optional<int> release_unshared(Entry& entry, rdmapin_lease& lease);
 
+  // Ends a lease of a batch that failed, and drops the entry if that batch made it.
+  void roll_back(rdmapin_lease& lease);
+
   void invalidate(Range range) noexcept;
   // These return 0 or a negative errno: a device's, or -EDEADLK from inside a device call.
   int revoke(Range range, std::uint64_t& leases_in_the_way);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "os/mappings.hpp"
 #include "os/memlock.hpp"
 #include "os/pages.hpp"
 
@@ -85,6 +86,10 @@ Refusal DeviceSet::lay_out(Range wanted, std::uint32_t flags, Layout& out) const
     if (largest < page.bytes()) out.range = wanted;
     out.piece_bytes = largest < page.bytes() ? largest : page.round_down(largest);
     out.pieces = divide_up(out.range.size(), out.piece_bytes);
+    // A wild length must fail as such, before a table of keys is allocated for it.
+    if (out.range.size() > physical_memory() && !fully_mapped(wanted.whole_pages(page))) {
+      return {Refusal::Kind::device, -EFAULT, 0, wanted, rights};
+    }
   }
 
   for (std::size_t index = 0; index < size(); ++index) {

@@ -9,8 +9,13 @@
 
 namespace rdmapin::core {
 
-// What a lease's opaque words mean. The length is written only for a split entry.
-enum LeaseWord : std::uint8_t { kHoldWord, kTokenWord, kLengthWord };
+// What a lease's opaque words mean. try_hit writes only the first two.
+enum LeaseWord : std::uint8_t {
+  kHoldWord,
+  kTokenWord,
+  kLengthWord,  // read only for a split entry
+  kMissedWord,  // nonzero if this acquire made the entry; read only by a batch
+};
 
 // Set in the lease's token but not in the hold's, which sends its release down the slow path.
 inline constexpr std::uint64_t kUnsharedLease = 1;

@@ -62,6 +62,7 @@ std::optional<Refusal> Cache::miss(Reader& reader, Range wanted, std::uint32_t f
   commit(miss);
   const bool unshared = !miss.shareable();
   fill(out, *miss.entry, wanted, *miss.hold, *miss.hold | (unshared ? kUnsharedLease : 0));
+  out.opaque[kMissedWord] = 1;
   return Refusal{};
 }
 

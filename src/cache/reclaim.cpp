@@ -300,6 +300,20 @@ int Cache::revoke(Range range, std::uint64_t& leases_in_the_way) {
   return 0;
 }
 
+void Cache::roll_back(rdmapin_lease& lease) {
+  Entry& entry = *leased_entry(lease);
+  if ((lease.opaque[kTokenWord] & kUnsharedLease) != 0) {
+    release_unshared(entry, lease);
+    return;
+  }
+  Lock lock{mutex_};
+  if (lease.opaque[kMissedWord] != 0 && entry.phase == Entry::Phase::live) kill(entry);
+  try_release(lease);
+  if (entry.phase != Entry::Phase::dead) return;
+  reap(lock, false);
+  if (!dead_.empty()) wake_janitor();
+}
+
 std::optional<int> Cache::release_unshared(Entry& entry, rdmapin_lease& lease) {
   Hold& hold = *hold_of(lease);
   std::uint64_t token = lease.opaque[kTokenWord] & ~kUnsharedLease;

@@ -115,7 +115,10 @@ Result<DevicePtr> open_verbs_device(std::string_view name) {
   int count = 0;
   const DeviceList list{ibv_get_device_list(&count)};
   if (!list || count <= 0) {
-    return Error{-ENODEV, Cause::no_device, "libibverbs finds no RDMA device",
+    return Error{-ENODEV, Cause::no_device,
+                 name.empty() ? "libibverbs finds no RDMA device"
+                              : fmt::format("libibverbs finds no RDMA device, so none named {}",
+                                            quote(name)),
                  "load the card's driver and install its provider (ibverbs-providers); in a "
                  "container, pass /dev/infiniband in"};
   }

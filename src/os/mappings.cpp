@@ -1,6 +1,7 @@
 #include "os/mappings.hpp"
 
 #include <linux/ioctl.h>
+#include <sys/mman.h>
 
 #include <array>
 #include <charconv>
@@ -111,6 +112,10 @@ std::optional<std::vector<Mapping>> MappingTable::scan(Range range) const {
     }
     unread.erase(0, whole);
   }
+}
+
+bool fully_mapped(Range pages) {
+  return raw_syscall(SYS_msync, pages.begin, pages.size(), MS_ASYNC) != -ENOMEM;
 }
 
 std::optional<Range> first_hole(Range range, const std::vector<Mapping>& mappings) {

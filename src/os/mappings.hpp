@@ -46,6 +46,9 @@ class MappingTable {
   bool can_query_ = true;
 };
 
+// One quick system call, for a range of whole pages.
+bool fully_mapped(Range pages);
+
 // The first part of the range that none of the ordered mappings covers.
 std::optional<Range> first_hole(Range range, const std::vector<Mapping>& mappings);
 
