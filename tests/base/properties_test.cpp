@@ -49,7 +49,7 @@ RC_GTEST_PROP(Text, PrintableTextHasNoControlsAndIsItsOwnPrintable, (const std::
 RC_GTEST_PROP(SettingsText, OfAnyBytesIsAcceptedOrRefusedReadably, (const std::string& text)) {
   for (const char* start : {"", "watch=", "max_bytes=", "eager_access="}) {
     const auto settings = parse_settings(start + text);
-    RC_ASSERT(settings || !has_control_character(settings.error().message));
+    if (!settings) RC_ASSERT(!has_control_character(settings.error().message));
   }
 }
 

@@ -221,22 +221,5 @@ TEST_P(RealDropping, AKeyThatAPeerHoldsWorksUntilRevoked) {
   EXPECT_FALSE(peer().can_read(given_to_peer));
 }
 
-TEST_P(RealDropping, DestroyingTheCacheUnpinsIdleAndDeadEntries) {
-  const Mapping buffer{pages(32)};
-  // Old kernels unpin late, so what earlier tests pinned may still be going away.
-  std::uint64_t before = 0;
-  ASSERT_TRUE(eventually([&] {
-    before = kernel_pinned_bytes();
-    return on_verbs() || before == 0;
-  }));
-  {
-    const Cache cache{device(), "device_calls=caller"};
-    for (std::size_t page = 0; page < 32; page += 4) cache.use(buffer.page(page, 4));
-    EXPECT_GE(kernel_pinned_bytes(), buffer.size());
-    buffer.replace(buffer.page(0, 16));
-  }
-  EXPECT_TRUE(eventually([&] { return kernel_pinned_bytes() <= before; }));
-}
-
 }  // namespace
 }  // namespace rdmapin::test

@@ -159,6 +159,20 @@ TEST_P(LockedMemory, ByDefaultIdleEntriesTakeAtMostHalfOfIt) {
   });
 }
 
+// Here because some kernels leave the io_uring buffers of root out of VmPin.
+TEST_P(LockedMemory, DestroyingTheCacheGivesBackWhatIdleAndDeadEntriesPinned) {
+  with_four_mebibytes([](rdmapin_device* device) {
+    const Mapping buffer{pages(32)};
+    {
+      const Cache cache{device, "device_calls=caller"};
+      for (std::size_t page = 0; page < 32; page += 4) cache.use(buffer.page(page, 4));
+      EXPECT_GE(kernel_pinned_bytes(), buffer.size());
+      buffer.replace(buffer.page(0, 16));
+    }
+    EXPECT_TRUE(eventually([] { return kernel_pinned_bytes() == 0; }));
+  });
+}
+
 TEST_P(LockedMemory, RunningOutEvictsIdleEntriesAndRetries) {
   with_four_mebibytes([](rdmapin_device* device) {
     const Peer peer{device};
