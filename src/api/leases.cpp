@@ -53,14 +53,20 @@ int acquire_checked(Cache& cache, const rdmapin_request& request, rdmapin_lease&
 }
 
 [[gnu::noinline]] int acquire_slowly(rdmapin_cache* cache, const void* addr, size_t length,
-                                     uint32_t flags, rdmapin_lease* out) {
+                                     uint32_t flags, rdmapin_lease* out,
+                                     Cache::Settled settled = Cache::Settled::not_asked) {
   if (out == nullptr) return guarded([] { return fail_null("out"); });
   const int code = with_cache(cache, [&](Cache& self) {
-    auto settled = Cache::Settled::not_asked;
     return acquire_checked(self, {addr, length, flags}, *out, settled);
   });
   if (code != 0) clear(*out);
   return code;
+}
+
+[[gnu::noinline]] int acquire_confirming(rdmapin_cache* cache, uint32_t flags, rdmapin_lease* out) {
+  auto settled = Cache::Settled::not_asked;
+  if (unwrap(cache)->confirm(*out, settled)) return 0;
+  return acquire_slowly(cache, out->first.addr, out->first.length, flags, out, settled);
 }
 
 [[gnu::noinline]] int release_slowly(rdmapin_lease* lease) {
@@ -79,9 +85,12 @@ int acquire_checked(Cache& cache, const rdmapin_request& request, rdmapin_lease&
 
 int rdmapin_acquire(rdmapin_cache* cache, const void* addr, size_t length, uint32_t flags,
                     rdmapin_lease* out) {
-  if (cache != nullptr && out != nullptr && unwrap(cache)->try_hit(addr, length, flags, *out))
-      [[likely]] {
-    return 0;
+  if (cache != nullptr && out != nullptr) [[likely]] {
+    const Cache::Hit hit = unwrap(cache)->try_hit(addr, length, flags, *out);
+    if (hit == Cache::Hit::yes) [[likely]] {
+      return 0;
+    }
+    if (hit == Cache::Hit::unconfirmed) return acquire_confirming(cache, flags, out);
   }
   return acquire_slowly(cache, addr, length, flags, out);
 }
@@ -122,7 +131,9 @@ int rdmapin_acquire_batch(rdmapin_cache* cache, const rdmapin_request* requests,
     for (; done < count; ++done) {
       const rdmapin_request& request = requests[done];
       out[done].opaque[kMissedWord] = 0;
-      if (self.try_hit(request.addr, request.length, request.flags, out[done])) continue;
+      const Cache::Hit hit = self.try_hit(request.addr, request.length, request.flags, out[done]);
+      if (hit == Cache::Hit::yes) continue;
+      if (hit == Cache::Hit::unconfirmed && self.confirm(out[done], settled)) continue;
       if (const int failure = acquire_checked(self, request, out[done], settled)) return failure;
     }
     return 0;

@@ -51,9 +51,12 @@ class Cache final : private MemoryListener {
   // No lease may be out.
   ~Cache();
 
-  // The common hit. Accepts any arguments; false means only that acquire must decide.
-  inline bool try_hit(const void* addr, std::uint64_t length, std::uint32_t flags,
-                      rdmapin_lease& out);
+  // The common hit. Accepts any arguments; "no" means only that acquire must decide.
+  enum class Hit : std::uint8_t { yes, no, unconfirmed };
+  [[gnu::always_inline]] inline Hit try_hit(const void* addr, std::uint64_t length,
+                                            std::uint32_t flags, rdmapin_lease& out);
+  // Must follow an unconfirmed hit. On false the lease holds nothing.
+  [[gnu::always_inline]] inline bool confirm(const rdmapin_lease& lease, Settled& settled);
   // The range is not empty, and the flags are known ones. May throw std::bad_alloc.
   Refusal acquire(Range wanted, std::uint32_t flags, rdmapin_lease& out, Settled& settled);
   // For a lease that try_release turned down. Empty if another copy of it got there first.
@@ -110,6 +113,7 @@ class Cache final : private MemoryListener {
   enum class Found : std::uint8_t { yes, no, unsettled };
   Found look_up(Reader& reader, Range wanted, std::uint32_t flags, rdmapin_lease& out,
                 Settled& settled);
+  [[gnu::always_inline]] inline bool survives_settling(const Entry& entry, Settled& settled);
   static bool serves(const Entry& entry, Range wanted, std::uint32_t flags);
   bool kept(Range wanted, std::uint32_t flags) const;
 

@@ -135,7 +135,7 @@ Refusal DeviceSet::register_entry(Entry& entry) {
         return {Refusal::Kind::device, code, index, piece, entry.rights, own};
       }
       registrations_.fetch_add(1, std::memory_order_relaxed);
-      if (index == 0 && number == 0) entry.keys = keys;
+      if (index == 0 && number == 0) entry.hot().keys = keys;
       if (entry.table) entry.table->keys.push_back(keys);
     }
   }
@@ -145,7 +145,7 @@ Refusal DeviceSet::register_entry(Entry& entry) {
 int DeviceSet::deregister_entry(Entry& entry, bool announce) {
   // A region whose deregistration failed was announced then.
   bool announced = entry.failed_deregistrations != 0;
-  if (!entry.table) return deregister(0, entry.range(), entry.keys, announce && !announced);
+  if (!entry.table) return deregister(0, entry.range(), entry.hot().keys, announce && !announced);
   for (auto& keys = entry.table->keys; !keys.empty(); keys.pop_back(), announced = false) {
     const std::size_t last = keys.size() - 1;
     const int code = deregister(last / entry.pieces(), entry.piece(last % entry.pieces()),

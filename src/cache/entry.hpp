@@ -32,7 +32,7 @@ constexpr std::uint64_t demand_of(std::uint32_t flags) {
 
 // One range, registered on every device of a cache. Its memory is only ever reused for another
 // entry, so a lookup may read the atomic fields of one that it does not hold.
-struct alignas(128) Entry {
+struct alignas(64) Entry {
   enum class Phase : std::uint8_t {
     free,
     pending,    // being registered
@@ -43,13 +43,22 @@ struct alignas(128) Entry {
     dead,       // waits for its last lease, then for deregistration
   };
   static constexpr std::int32_t kDeniesAll = -1;
+  // An entry that must settle denies this flag, which marks it without a second load.
+  static constexpr std::uint32_t kSettleFirst = RDMAPIN_CACHED_ONLY;
 
-  // The first cache line is all that a hit reads.
-  std::atomic<std::uint64_t> begin{0};
-  std::atomic<std::uint64_t> end{0};
-  std::atomic<std::int32_t> quick_denies{kDeniesAll};  // the demands that try_hit may not serve
-  std::uint32_t stamp_index = 0;
-  rdmapin_keys keys{};  // of the first piece on device 0
+  // All that a hit reads. These lie side by side, a fixed distance after their entries, so that
+  // hits on very many entries draw nothing else into the processor's caches.
+  struct alignas(64) Hot {
+    std::atomic<std::uint64_t> begin{0};
+    std::atomic<std::uint64_t> end{0};
+    std::atomic<std::int32_t> quick_denies{kDeniesAll};  // the demands that try_hit may not serve
+    std::uint32_t stamp_index = 0;
+    rdmapin_keys keys{};  // of the first piece on device 0
+  };
+  static constexpr std::size_t kHotDistance = 16 * kKiB;
+  Hot& hot() const {
+    return *reinterpret_cast<Hot*>(reinterpret_cast<std::uint64_t>(this) + kHotDistance);
+  }
 
   Entry* previous = nullptr;
   Entry* next = nullptr;
@@ -66,7 +75,7 @@ struct alignas(128) Entry {
   std::uint8_t failed_deregistrations = 0;
 
   Range range() const {
-    return {begin.load(std::memory_order_relaxed), end.load(std::memory_order_relaxed)};
+    return {hot().begin.load(std::memory_order_relaxed), hot().end.load(std::memory_order_relaxed)};
   }
   std::uint64_t pieces() const { return table ? table->pieces : 1; }
   Usage usage() const { return {pieces(), range().size(), page_entries}; }
@@ -84,7 +93,7 @@ struct alignas(128) Entry {
   // The start of `wanted`, as far as one key reaches.
   rdmapin_segment segment(std::size_t device, Range wanted) const {
     const std::uint64_t number = piece_at(wanted.begin);
-    const rdmapin_keys& found = table ? table->keys[device * table->pieces + number] : keys;
+    const rdmapin_keys& found = table ? table->keys[device * table->pieces + number] : hot().keys;
     const Range region = piece(number);
     return {wanted.pointer(), std::min(wanted.end, region.end) - wanted.begin,
             found.remote_base + (wanted.begin - region.begin), found};
@@ -93,16 +102,17 @@ struct alignas(128) Entry {
   // Lets lookups in. Everything else must have been written.
   void open() {
     phase.store(Phase::live, std::memory_order_release);
-    if (must_settle || pieces() > 1) return;
-    const std::uint64_t grants = demand_of(rights.bits()) | RDMAPIN_SPLIT | RDMAPIN_CACHED_ONLY;
-    quick_denies.store(static_cast<std::int32_t>(~grants), std::memory_order_release);
+    if (pieces() > 1) return;
+    const std::uint64_t grants =
+        demand_of(rights.bits()) | RDMAPIN_SPLIT | (must_settle ? 0 : kSettleFirst);
+    hot().quick_denies.store(static_cast<std::int32_t>(~grants), std::memory_order_release);
   }
   void close(Phase why) {
-    quick_denies.store(kDeniesAll, std::memory_order_relaxed);
+    hot().quick_denies.store(kDeniesAll, std::memory_order_relaxed);
     phase.store(why);
   }
 };
 
-static_assert(sizeof(Entry) == 128);
+static_assert(sizeof(Entry) == 64 && sizeof(Entry::Hot) == 64);
 
 }  // namespace rdmapin::core

@@ -38,7 +38,11 @@ class EntryPool {
   Entry& take() {
     if (Entry* used = free_.pop()) return *used;
     auto* const fresh = new (unused_++) Entry;
-    fresh->stamp_index = static_cast<std::uint32_t>(made_++ % stamp_count_);
+    new (&fresh->hot()) Entry::Hot;
+    fresh->hot().stamp_index = static_cast<std::uint32_t>(made_++ % stamp_count_);
+    // A slab is runs of entries, each followed by the run of their hot parts.
+    constexpr std::size_t kRun = Entry::kHotDistance / sizeof(Entry);
+    if (made_ % kRun == 0) unused_ += kRun;
     return *fresh;
   }
   // Its key table must be gone already: freeing is not allowed here.
@@ -48,7 +52,7 @@ class EntryPool {
   }
 
  private:
-  static constexpr std::size_t kFirstSlab = 32 * kKiB;
+  static constexpr std::size_t kFirstSlab = 2 * Entry::kHotDistance;
   static constexpr std::size_t kLargestSlab = 2 * kMiB;
 
   const std::size_t stamp_count_;

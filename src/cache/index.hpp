@@ -34,7 +34,16 @@ class Index {
   // The first entry filed under the address on one level that covers [addr, addr + length).
   Entry* first_covering(std::uint64_t addr, std::uint64_t length, unsigned level) const {
     const Table table{table_.load(std::memory_order_acquire)};
-    for (std::size_t at = table.home(hash_of(addr >> level));; at = table.after(at)) {
+    std::size_t at = table.home(hash_of(addr >> level));
+    Entry* const first = entry_in(table[at].load(std::memory_order_acquire));
+    if (first == nullptr) return nullptr;
+    if (level == kFinestLevel && covers(*first, addr, length)) [[likely]] {
+      return first;
+    }
+    // A granule often holds the start of one entry, then the end of another. Which of the two is
+    // wanted cannot be predicted, so this step is arithmetic and not a branch.
+    at += static_cast<std::size_t>(addr < first->hot().begin.load(std::memory_order_relaxed));
+    for (at &= table.mask();; at = table.after(at)) {
       Entry* const entry = entry_in(table[at].load(std::memory_order_acquire));
       if (entry == nullptr || covers(*entry, addr, length)) [[likely]] {
         return entry;
@@ -95,9 +104,9 @@ class Index {
   // A slot is an entry's address, with the top of its hash in the bits that the address leaves
   // free. That places a slot, and rules most out, without touching the entry.
   using Slot = std::atomic<std::uint64_t>;
-  static constexpr std::uint64_t kAddressBits = 0x0000'ffff'ffff'ff80;
+  static constexpr std::uint64_t kAddressBits = 0x0000'ffff'ffff'ffc0;
   static constexpr int kHashBitsAbove = 16;
-  static constexpr int kHashBits = kHashBitsAbove + 7;
+  static constexpr int kHashBits = kHashBitsAbove + 6;
   static constexpr int kFirstTableBits = 9;
 
   // The slots' address and the hash's shift in one word, so that a lookup gets a matching pair.
@@ -120,10 +129,10 @@ class Index {
   }
   static std::uint64_t tag_of(std::uint64_t hash) {
     return (hash >> (64 - kHashBitsAbove) << (64 - kHashBitsAbove)) |
-           (hash >> (64 - kHashBits) & 0x7f);
+           (hash >> (64 - kHashBits) & 0x3f);
   }
   static std::uint64_t hash_in(std::uint64_t slot) {
-    return (slot >> (64 - kHashBitsAbove) << (64 - kHashBitsAbove)) | (slot & 0x7f)
+    return (slot >> (64 - kHashBitsAbove) << (64 - kHashBitsAbove)) | (slot & 0x3f)
                                                                           << (64 - kHashBits);
   }
 

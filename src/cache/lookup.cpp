@@ -1,7 +1,7 @@
-// Every hit that try_hit leaves: other levels, overlapping and split entries, and the strict check.
+// Every hit that try_hit leaves: other levels, and overlapping and split entries.
 #include <cerrno>
 
-#include "cache/cache.hpp"
+#include "cache/hit.hpp"
 
 namespace rdmapin::core {
 
@@ -44,9 +44,8 @@ Cache::Found Cache::look_up(Reader& reader, Range wanted, std::uint32_t flags, r
     }
     bool usable = entry.phase == Entry::Phase::live && serves(entry, wanted, flags);
     if (usable && entry.must_settle) {
-      if (settled == Settled::not_asked) settled = watcher_->settle() ? Settled::yes : Settled::no;
+      usable = survives_settling(entry, settled);
       if (settled == Settled::no) found = Found::unsettled;
-      usable = settled == Settled::yes && entry.phase == Entry::Phase::live;
     }
     if (!usable) {
       hold.store(0, std::memory_order_release);
@@ -54,7 +53,7 @@ Cache::Found Cache::look_up(Reader& reader, Range wanted, std::uint32_t flags, r
     }
     fill(out, entry, wanted, hold, token);
     reader.likely_level = Index::level_for(entry.range().size());
-    reader.count_hit(entry, clock_.load(std::memory_order_relaxed));
+    reader.count_hit(entry, clock_.load(std::memory_order_relaxed), reader.ticket());
     found = Found::yes;
     return true;
   });

@@ -134,8 +134,8 @@ bool Cache::begin(Miss& miss) {
   }
 
   Entry& entry = pool_.take();
-  entry.begin.store(range.begin, std::memory_order_relaxed);
-  entry.end.store(range.end, std::memory_order_relaxed);
+  entry.hot().begin.store(range.begin, std::memory_order_relaxed);
+  entry.hot().end.store(range.end, std::memory_order_relaxed);
   entry.cache = this;
   entry.table = std::move(miss.table);
   entry.page_entries = range.whole_pages(base_page()).size() / base_page().bytes();

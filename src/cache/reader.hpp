@@ -21,7 +21,7 @@ inline std::uint64_t token_for(const Entry& entry, std::uint64_t ticket) {
   return reinterpret_cast<std::uint64_t>(&entry) | ticket << 48;
 }
 inline Entry* entry_of(std::uint64_t token) {
-  return reinterpret_cast<Entry*>(token & 0x0000'ffff'ffff'ff80);
+  return reinterpret_cast<Entry*>(token & 0x0000'ffff'ffff'ffc0);
 }
 
 // All that one thread's hits on one cache write: holds, a count, and when each entry was last used.
@@ -44,16 +44,16 @@ class alignas(64) Reader {
   }
 
   // Each of these ends the turn.
-  void count_hit(const Entry& entry, std::uint64_t now) {
-    stamps()[entry.stamp_index].store(now + static_cast<std::uint16_t>(ticket()),
-                                      std::memory_order_relaxed);
+  void count_hit(const Entry& entry, std::uint64_t now, std::uint64_t turn) {
+    stamps()[entry.hot().stamp_index].store(now + static_cast<std::uint16_t>(turn),
+                                            std::memory_order_relaxed);
     hits_.store(hits() + 1, std::memory_order_relaxed);
   }
   void count_miss() { ++other_turns_; }
 
   std::uint64_t hits() const { return hits_.load(std::memory_order_relaxed); }
   std::uint64_t last_use(const Entry& entry) const {
-    return stamps()[entry.stamp_index].load(std::memory_order_relaxed);
+    return stamps()[entry.hot().stamp_index].load(std::memory_order_relaxed);
   }
 
   // From any thread. Returns the number of holds that it looked at.

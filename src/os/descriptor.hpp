@@ -1,22 +1,13 @@
 #pragma once
 
 #include <fcntl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <utility>
 
-namespace rdmapin::core {
+#include "os/raw_syscall.hpp"
 
-// A system call that no preloaded library sees: libvma's read, poll, ioctl, open and close take
-// locks and allocate. Returns a negative errno on failure, and leaves errno alone.
-template <class... Args>
-long raw_syscall(long number, Args... args) {
-  const int saved = errno;
-  const long result = syscall(number, args...);
-  return result == -1 ? -std::exchange(errno, saved) : result;
-}
+namespace rdmapin::core {
 
 // An owned file descriptor, or the negative errno of the call that failed to give one.
 class Descriptor {

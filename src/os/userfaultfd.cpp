@@ -1,8 +1,5 @@
 #include "os/userfaultfd.hpp"
 
-#include <linux/ioctl.h>
-#include <linux/userfaultfd.h>
-
 namespace rdmapin::core {
 namespace {
 
@@ -69,12 +66,6 @@ std::optional<Userfaultfd::Event> Userfaultfd::read_event() const {
     default:
       return Event{};
   }
-}
-
-bool Userfaultfd::quiet() const {
-  // The kernel answers EAGAIN while an event is on its way, before it rejects the empty range.
-  uffdio_writeprotect nothing{};
-  return raw_syscall(SYS_ioctl, fd(), UFFDIO_WRITEPROTECT, &nothing) == -EINVAL;
 }
 
 bool Userfaultfd::reopen() {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <linux/ioctl.h>
+#include <linux/userfaultfd.h>
+
 #include <cstdint>
 #include <optional>
 
@@ -34,7 +37,11 @@ class Userfaultfd {
   std::optional<Event> read_event() const;
 
   // False from before a watched range is unmapped until its event has been read.
-  bool quiet() const;
+  bool quiet() const {
+    // The kernel answers EAGAIN while an event is on its way, before it rejects the empty range.
+    uffdio_writeprotect nothing{};
+    return raw_syscall(SYS_ioctl, fd(), UFFDIO_WRITEPROTECT, &nothing) == -EINVAL;
+  }
 
   // Becomes a new descriptor, which watches nothing, under the same number.
   bool reopen();

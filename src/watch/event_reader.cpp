@@ -138,14 +138,6 @@ void EventReader::restart() {
   handler_({Range::everything(), true});
 }
 
-bool EventReader::settled() {
-  if (unsettled_since_.load(std::memory_order_relaxed) != Clock::time_point{}) {
-    unsettled_since_ = Clock::time_point{};
-  }
-  if (handling_event()) await_handled_events();
-  return true;
-}
-
 bool EventReader::settle_slowly() {
   const Clock::time_point start = Clock::now();
   Clock::time_point since = unsettled_since_;

@@ -45,7 +45,7 @@ class EventReader {
   bool can_settle() const { return can_settle_; }
 
   // True once every unmap that began before the call has been handled. False after a bounded wait.
-  bool settle() { return source_.quiet() ? settled() : settle_slowly(); }
+  [[gnu::always_inline]] bool settle() { return source_.quiet() ? settled() : settle_slowly(); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -54,7 +54,13 @@ class EventReader {
   void handle_next_event();
   void restart();
   void signal() const;
-  bool settled();
+  bool settled() {
+    if (unsettled_since_.load(std::memory_order_relaxed) != Clock::time_point{}) {
+      unsettled_since_ = Clock::time_point{};
+    }
+    if (handling_event()) await_handled_events();
+    return true;
+  }
   bool settle_slowly();
   bool passes_self_test();
 

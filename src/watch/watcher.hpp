@@ -54,7 +54,7 @@ class Watcher {
   Coverage watch(Range pages, bool for_writing, bool must_settle);
 
   // Only after watch() has answered watched_reusable.
-  bool settle() { return reader_->settle(); }
+  [[gnu::always_inline]] bool settle() { return reader_->settle(); }
   // At any time; false if nothing is watched yet.
   bool settle_if_started();
 
