@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <iterator>
 #include <utility>
 
 namespace rdmapin::core {
@@ -11,6 +13,12 @@ class IntrusiveList {
   // Looks one item ahead, so that the current one may be removed.
   class Iterator {
    public:
+    using iterator_category = std::input_iterator_tag;
+    using value_type = T;
+    using difference_type = std::ptrdiff_t;
+    using pointer = T*;
+    using reference = T&;
+
     explicit Iterator(T* item) : item_(item), next_(item != nullptr ? item->next : nullptr) {}
     T& operator*() const { return *item_; }
     Iterator& operator++() { return *this = Iterator{next_}; }

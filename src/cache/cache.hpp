@@ -113,13 +113,13 @@ class Cache final : private MemoryListener {
   enum class Found : std::uint8_t { yes, no, unsettled };
   Found look_up(Reader& reader, Range wanted, std::uint32_t flags, rdmapin_lease& out,
                 Settled& settled);
-  [[gnu::always_inline]] inline bool survives_settling(const Entry& entry, Settled& settled);
+  [[gnu::always_inline]] inline bool settle_once(Settled& settled);
   static bool serves(const Entry& entry, Range wanted, std::uint32_t flags);
   bool kept(Range wanted, std::uint32_t flags) const;
 
   // miss.cpp
   std::optional<Refusal> miss(Reader& reader, Range wanted, std::uint32_t flags, Found found,
-                              rdmapin_lease& out);
+                              Settled settled, rdmapin_lease& out);
   bool begin(Miss& miss);
   void make_table_room(Lock& lock);
   void decide_keeping(Miss& miss);
@@ -130,7 +130,7 @@ class Cache final : private MemoryListener {
   void supersede(const Entry& by);
 
   // reclaim.cpp
-  void memory_gone(Range range) noexcept override { invalidate(range); }
+  void memory_gone(Range range) noexcept override;
   Entries live_overlapping(Range range) const;
   void kill(Entry& entry);
   void bury(Entry& entry);

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::uint64_t kDefaultRegions = 16384;
 
+constinit std::atomic<std::uint64_t> all_deregistrations{0};
 constinit thread_local unsigned call_depth = 0;
 
 class InsideCall {
@@ -164,9 +165,13 @@ int DeviceSet::deregister(std::size_t device, Range range, const rdmapin_keys& k
   lock.unlock();
   if (announce && callback != nullptr) {
     const rdmapin_segment region{range.pointer(), range.size(), keys.remote_base, keys};
-    callback(user, device, &region);
+    try {
+      callback(user, device, &region);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the key must go all the same
+    }
   }
   const int code = devices_[device]->deregister_region(keys);
+  if (code == 0) ++all_deregistrations;
   (code == 0 ? deregistrations_ : failed_deregistrations_).fetch_add(1, std::memory_order_relaxed);
   return code;
 }
@@ -176,6 +181,8 @@ void DeviceSet::on_deregister(rdmapin_deregister_fn callback, void* user) {
   callback_ = callback;
   callback_user_ = user;
 }
+
+std::uint64_t DeviceSet::deregistrations_in_process() { return all_deregistrations; }
 
 bool DeviceSet::inside_call() { return call_depth != 0; }
 

@@ -73,7 +73,7 @@ class DeviceSet {
   // Whether this thread is inside a device call or that callback, of any cache.
   static bool inside_call();
 
-  std::uint64_t deregistrations() const { return deregistrations_; }
+  static std::uint64_t deregistrations_in_process();
   void add_to(rdmapin_stats& stats) const;
 
  private:

@@ -44,14 +44,14 @@ inline Cache::Hit Cache::try_hit(const void* addr, std::uint64_t length, std::ui
   return Hit::yes;
 }
 
-inline bool Cache::survives_settling(const Entry& entry, Settled& settled) {
+inline bool Cache::settle_once(Settled& settled) {
   if (settled == Settled::not_asked) settled = watcher_->settle() ? Settled::yes : Settled::no;
-  return settled == Settled::yes && entry.phase == Entry::Phase::live;
+  return settled == Settled::yes;
 }
 
 inline bool Cache::confirm(const rdmapin_lease& lease, Settled& settled) {
   const Entry& entry = *entry_of(lease.opaque[kTokenWord]);
-  if (!survives_settling(entry, settled)) [[unlikely]] {
+  if (!settle_once(settled) || entry.hot().quick_denies == Entry::kDeniesAll) [[unlikely]] {
     hold_of(lease)->store(0, std::memory_order_release);
     return false;
   }

@@ -42,12 +42,13 @@ Cache::Found Cache::look_up(Reader& reader, Range wanted, std::uint32_t flags, r
     } else {
       hold.store(token);
     }
-    bool usable = entry.phase == Entry::Phase::live && serves(entry, wanted, flags);
+    bool usable = entry.phase == Entry::Phase::live;
+    // Even for an entry that lacks a right: an upgrade carries its rights over only if it is fresh.
     if (usable && entry.must_settle) {
-      usable = survives_settling(entry, settled);
+      usable = settle_once(settled) && entry.phase == Entry::Phase::live;
       if (settled == Settled::no) found = Found::unsettled;
     }
-    if (!usable) {
+    if (!usable || !serves(entry, wanted, flags)) {
       hold.store(0, std::memory_order_release);
       return false;
     }
@@ -72,7 +73,7 @@ Refusal Cache::acquire(Range wanted, std::uint32_t flags, rdmapin_lease& out, Se
       if (exact || found == Found::unsettled || !kept(wanted, flags)) {
         return {Refusal::Kind::not_cached, -ENOENT};
       }
-    } else if (const auto outcome = miss(*reader, wanted, flags, found, out)) {
+    } else if (const auto outcome = miss(*reader, wanted, flags, found, settled, out)) {
       return *outcome;
     }
   }

@@ -11,6 +11,7 @@ struct Cache::Miss {
   Reader& reader;
   Range wanted;
   std::uint32_t flags;
+  Settled settled;
   const char* uncached_reason = nullptr;
 
   Layout layout;
@@ -36,8 +37,8 @@ struct Cache::Miss {
 
 // Empty if the lookup should be repeated, because another thread registered the range meanwhile.
 std::optional<Refusal> Cache::miss(Reader& reader, Range wanted, std::uint32_t flags, Found found,
-                                   rdmapin_lease& out) {
-  Miss miss{reader, wanted, flags};
+                                   Settled settled, rdmapin_lease& out) {
+  Miss miss{reader, wanted, flags, settled};
   if (found == Found::unsettled) miss.uncached_reason = "another thread was still unmapping memory";
   if (const Refusal refusal = devices_.lay_out(wanted, flags, miss.layout)) return refusal;
   if (miss.layout.pieces > 1 || devices_.size() > 1) {
@@ -123,7 +124,8 @@ bool Cache::begin(Miss& miss) {
     // Rights that were asked for on all of these pages are carried over, so that a buffer used in
     // two ways is not registered again at each change.
     index_.any_near(range.begin, range.size(), [&](const Entry& other) {
-      if (other.range().covers(range) && other.rights.relaxed() == rights.relaxed()) {
+      const bool fresh = !other.must_settle || miss.settled == Settled::yes;
+      if (fresh && other.range().covers(range) && other.rights.relaxed() == rights.relaxed()) {
         miss.upgrade |= !other.rights.includes(Rights{miss.flags});
         rights = rights | other.rights;
       }
@@ -190,11 +192,12 @@ Refusal Cache::register_with_retries(Miss& miss) {
     Lock lock{mutex_};
     keep_within_budget(lock);
   }
-  // Another thread may drop the last idle entries between a refusal and our own look for some.
-  constexpr int kMostRaces = 16;
-  int raced = 0;
+  // The room asked for doubles, so everything idle is gone long before this. After that, only
+  // other threads' new entries could keep a hopeless request going.
+  constexpr int kMostRounds = 48;
+  int rounds = 0;
   for (Usage wanted_room = entry.usage();;) {
-    const std::uint64_t deregistrations = devices_.deregistrations();
+    const std::uint64_t deregistrations = DeviceSet::deregistrations_in_process();
     const Refusal refusal = register_once(miss);
     if (!refusal || miss.unusable) return refusal;
     if (!devices_.could_ever_fit(refusal, entry)) {
@@ -208,14 +211,17 @@ Refusal Cache::register_with_retries(Miss& miss) {
     const auto sibling_sheds = [&](Cache& other) {
       return &other != this && other.devices_.competes_with(device) && other.shed(wanted_room);
     };
+    if (rounds == kMostRounds) return refusal;
     if (shed(wanted_room) || Siblings::of_process().any_of(sibling_sheds)) {
       if (wanted_room.bytes < kUnlimited / 2) wanted_room += Usage{wanted_room};
+      ++rounds;
     } else if (refusal.code == -ENOMEM && miss.may_wait_for(device)) {
       std::this_thread::sleep_for(std::chrono::milliseconds{20});
-    } else if (devices_.deregistrations() ==
-                   deregistrations + refusal.device * entry.pieces() + refusal.own.regions ||
-               ++raced > kMostRaces) {
-      return refusal;
+    } else {
+      // Another thread may have dropped the last idle entries between the refusal and our look.
+      const std::uint64_t rolled_back = refusal.device * entry.pieces() + refusal.own.regions;
+      if (DeviceSet::deregistrations_in_process() == deregistrations + rolled_back) return refusal;
+      ++rounds;
     }
   }
 }

@@ -1,4 +1,5 @@
 // Every way in which an entry leaves: invalidation, eviction, revocation and deregistration.
+#include <algorithm>
 #include <cerrno>
 
 #include "cache/cache.hpp"
@@ -9,6 +10,10 @@ namespace {
 
 // After this many, a failing deregistration is left for flush, revoke and destroy to try again.
 constexpr std::uint8_t kBackgroundAttempts = 5;
+
+bool still_to_reap(const Entry& entry) {
+  return entry.failed_deregistrations < kBackgroundAttempts;
+}
 
 }  // namespace
 
@@ -44,6 +49,11 @@ void Cache::wake_janitor() {
 }
 
 void Cache::invalidate(Range range) noexcept {
+  if (watcher_ != nullptr) watcher_->forget(range);
+  memory_gone(range);
+}
+
+void Cache::memory_gone(Range range) noexcept {
   const Lock lock{mutex_};
   for (Entry& entry : pending_) {
     if (entry.range().overlaps(range)) entry.phase = Entry::Phase::doomed;
@@ -80,7 +90,8 @@ bool Cache::over_budget() const { return oversize_count_ != 0 || !budgeted_.fits
 Usage Cache::usage_after_reaping() const {
   Usage usage = budgeted_;
   for (const Entry& entry : dead_) {
-    if (!held(entry) && !entry.oversize) usage -= entry.usage();
+    if (!held(entry) && !entry.oversize && entry.failed_deregistrations == 0)
+      usage -= entry.usage();
   }
   return usage;
 }
@@ -125,12 +136,11 @@ Cache::Reaped Cache::reap(Lock& lock, bool retry_failed) {
   scan_holds();
   Entries batch;
   for (Entry& entry : dead_) {
-    if (held(entry) || (!retry_failed && entry.failed_deregistrations >= kBackgroundAttempts)) {
-      continue;
-    }
+    if (held(entry) || !(retry_failed || still_to_reap(entry))) continue;
     dead_.remove(entry);
     batch.push(entry);
   }
+  if (std::any_of(dead_.begin(), dead_.end(), still_to_reap)) wake_janitor();
   return deregister(lock, std::move(batch));
 }
 
@@ -163,7 +173,7 @@ Cache::Reaped Cache::deregister(Lock& lock, Entries batch) {
   for (Entry& entry : batch) pool_.give_back(entry);
   for (Entry& entry : failed) {
     // The key still works, so it must not be forgotten.
-    if (entry.failed_deregistrations < kBackgroundAttempts) ++entry.failed_deregistrations;
+    if (still_to_reap(entry)) ++entry.failed_deregistrations;
     if (!entry.oversize) budgeted_ += entry.usage();
     bury(entry);
     wake_janitor();
@@ -213,8 +223,9 @@ void Cache::keep_within_budget(Lock& lock) {
     }
     evict_until(target);
   }
-  // With very many leases out and nothing idle, a scan at every miss would be quadratic.
-  if (reap(lock, false).entries == 0) misses_until_eviction_ = holds_scanned_ / 1024;
+  // With very many holds, a scan at every miss would be quadratic. The janitor makes up for it.
+  const bool freed = reap(lock, false).entries != 0;
+  misses_until_eviction_ = holds_scanned_ / (freed ? 8192 : 1024);
 }
 
 // Makes room after a refusal. False if there was nothing to drop or to wait for.
@@ -222,11 +233,17 @@ bool Cache::shed(Usage amount) {
   Lock lock{mutex_};
   if (reap(lock, false).entries != 0) return true;
   if (!reapers_.empty() && await_reapers(lock)) return true;
-  scan_holds();
-  Usage target = usage_after_reaping();
-  target -= amount;
-  evict_until(target);
-  return reap(lock, false).entries != 0;
+  // A victim frees nothing if it was hit at the last moment, or fails to deregister.
+  for (std::size_t left = recency_.size(); left > 0; --left) {
+    const std::uint64_t evictions = stats_.evictions;
+    scan_holds();
+    Usage target = usage_after_reaping();
+    target -= amount;
+    evict_until(target);
+    if (stats_.evictions == evictions) break;
+    if (reap(lock, false).entries != 0) return true;
+  }
+  return false;
 }
 
 Janitor::Outcome Cache::sweep() {
@@ -236,10 +253,9 @@ Janitor::Outcome Cache::sweep() {
     evict_until(limits_);
   }
   if (reap(lock, false).entries != 0) return Janitor::Outcome::progressed;
-  for (const Entry& entry : dead_) {
-    if (entry.failed_deregistrations < kBackgroundAttempts) return Janitor::Outcome::blocked;
-  }
-  return over_budget() ? Janitor::Outcome::blocked : Janitor::Outcome::finished;
+  return over_budget() || std::any_of(dead_.begin(), dead_.end(), still_to_reap)
+             ? Janitor::Outcome::blocked
+             : Janitor::Outcome::finished;
 }
 
 int Cache::drop_idle(const Usage& target, bool must_finish) {
@@ -309,9 +325,7 @@ void Cache::roll_back(rdmapin_lease& lease) {
   Lock lock{mutex_};
   if (lease.opaque[kMissedWord] != 0 && entry.phase == Entry::Phase::live) kill(entry);
   try_release(lease);
-  if (entry.phase != Entry::Phase::dead) return;
-  reap(lock, false);
-  if (!dead_.empty()) wake_janitor();
+  if (entry.phase == Entry::Phase::dead) reap(lock, false);
 }
 
 std::optional<int> Cache::release_unshared(Entry& entry, rdmapin_lease& lease) {

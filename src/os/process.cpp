@@ -1,9 +1,11 @@
 #include "os/process.hpp"
 
-#include <link.h>
+#include <elf.h>
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/utsname.h>
 
+#include <span>
 #include <utility>
 
 #include "base/text.hpp"
@@ -40,20 +42,19 @@ std::uint64_t process_generation() {
   return word.compare_exchange_strong(generation, next) ? next : generation;
 }
 
+// Not through dl_iterate_phdr, whose lock a forked child may have inherited in a locked state.
 Range executable_image() {
+  const std::uint64_t headers = getauxval(AT_PHDR);
+  std::uint64_t bias = 0;
   Range image{kUnlimited, 0};
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, std::size_t /*size*/, void* out) {
-        auto& found = *static_cast<Range*>(out);
-        for (const auto& header : std::span{object->dlpi_phdr, object->dlpi_phnum}) {
-          if (header.p_type != PT_LOAD) continue;
-          found.begin = std::min(found.begin, object->dlpi_addr + header.p_vaddr);
-          found.end = std::max(found.end, object->dlpi_addr + header.p_vaddr + header.p_memsz);
-        }
-        return 1;  // the executable comes first
-      },
-      &image);
-  return image.whole_pages(base_page());
+  for (const auto& header :
+       std::span{reinterpret_cast<const Elf64_Phdr*>(headers), getauxval(AT_PHNUM)}) {
+    if (header.p_type == PT_PHDR) bias = headers - header.p_vaddr;
+    if (header.p_type != PT_LOAD) continue;
+    image.begin = std::min(image.begin, bias + header.p_vaddr);
+    image.end = std::max(image.end, bias + header.p_vaddr + header.p_memsz);
+  }
+  return image.contains(headers) ? image.whole_pages(base_page()) : Range{};
 }
 
 bool kernel_release_at_least(int major, int minor) {

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <mutex>
 #include <system_error>
 
 #include "os/pages.hpp"
@@ -26,31 +27,32 @@ constexpr auto kStuckAfter = 2s;
 
 // While a child has a copy of the descriptor, closing ours ends no watch, and unmaps would hang.
 // The inode guards against a number that was reused in the instant of the fork.
-class ClosedInChildren {
- public:
-  void set(int fd) {
-    if (!registered_.exchange(true)) pthread_atfork(nullptr, nullptr, close_in_child);
-    inode_ = inode_of(fd);
-    fd_ = fd;
-  }
-
- private:
-  static std::uint64_t inode_of(int fd) {
-    struct stat status {};
-    return raw_syscall(SYS_fstat, fd, &status) == 0 ? status.st_ino : 0;
-  }
-  static void close_in_child();
-
-  std::atomic<bool> registered_{false};
-  std::atomic<int> fd_{-1};
-  std::atomic<std::uint64_t> inode_{0};
+struct ClosedInChildren {
+  std::mutex opening;  // keeps a fork out until a new descriptor is noted here
+  std::atomic<int> fd{-1};
+  std::atomic<std::uint64_t> inode{0};
 };
-
 constinit ClosedInChildren closed_in_children;
 
-void ClosedInChildren::close_in_child() {
-  const int fd = closed_in_children.fd_.exchange(-1);
-  if (fd >= 0 && inode_of(fd) == closed_in_children.inode_) raw_syscall(SYS_close, fd);
+std::uint64_t inode_of(int fd) {
+  struct stat status {};
+  return raw_syscall(SYS_fstat, fd, &status) == 0 ? status.st_ino : 0;
+}
+
+void close_in_children(int fd) {
+  closed_in_children.inode = inode_of(fd);
+  closed_in_children.fd = fd;
+}
+
+void install_fork_handlers() {
+  pthread_atfork([] { closed_in_children.opening.lock(); },
+                 [] { closed_in_children.opening.unlock(); },
+                 [] {
+                   closed_in_children.opening.unlock();
+                   const int fd = closed_in_children.fd.exchange(-1);
+                   if (fd >= 0 && inode_of(fd) == closed_in_children.inode)
+                     raw_syscall(SYS_close, fd);
+                 });
 }
 
 class HandlingEvent {
@@ -69,15 +71,24 @@ void await_handled_events() {
   for (Backoff backoff; event_phase.value.load() == phase;) backoff.pause();
 }
 
+Userfaultfd EventReader::open_source() {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, install_fork_handlers);
+  const std::lock_guard no_fork{closed_in_children.opening};
+  Userfaultfd source = Userfaultfd::open();
+  close_in_children(source.fd());
+  return source;
+}
+
 EventReader::EventReader(Userfaultfd source, Handler handler)
     : source_(std::move(source)),
       wake_(raw_syscall(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK)),
       handler_(std::move(handler)) {
   if (!wake_) throw std::system_error{-wake_.error(), std::generic_category()};
-  closed_in_children.set(source_.fd());
-  thread_ = start_quiet_thread("rdmapin-watch", [this] { run(); });
   // Before 5.15 the kernel kept a flag, not a count, and two unmaps at once slipped through.
-  can_settle_ = passes_self_test() && (source_.recent() || kernel_release_at_least(5, 15));
+  const bool counts_events = source_.recent() || kernel_release_at_least(5, 15);
+  thread_ = start_quiet_thread("rdmapin-watch", [this] { run(); });
+  can_settle_ = passes_self_test() && counts_events;
 }
 
 EventReader::~EventReader() {
@@ -108,6 +119,7 @@ void EventReader::run() {
     if (raw_syscall(SYS_ppoll, polled.data(), polled.size(), nullptr, nullptr, 0) <= 0) continue;
     // The program closed our descriptors. Nothing more will be reported, so nothing may be kept.
     if (((polled[0].revents | polled[1].revents) & POLLNVAL) != 0) {
+      const HandlingEvent handling;
       handler_({Range::everything(), true});
       break;
     }
@@ -115,9 +127,9 @@ void EventReader::run() {
     if (polled[1].revents != 0 && !stopping_) restart();
   }
   if (!stopping_) return;
-  closed_in_children.set(-1);
   // Closed here, because this thread's exit may discard a stack that is watched.
   source_ = Userfaultfd{};
+  close_in_children(-1);
 }
 
 void EventReader::handle_next_event() {
@@ -134,7 +146,7 @@ void EventReader::restart() {
   raw_syscall(SYS_read, wake_.get(), &signals, sizeof signals);
   const HandlingEvent handling;
   if (stopping_ || !source_.reopen()) return;
-  closed_in_children.set(source_.fd());
+  close_in_children(source_.fd());
   handler_({Range::everything(), true});
 }
 

@@ -33,6 +33,9 @@ class EventReader {
  public:
   using Handler = std::function<void(const Userfaultfd::Event&)>;
 
+  // A source that forked children close.
+  static Userfaultfd open_source();
+
   // Throws if the thread cannot start.
   EventReader(Userfaultfd source, Handler handler);
   EventReader(const EventReader&) = delete;

@@ -69,7 +69,7 @@ bool Watcher::settle_if_started() {
 const char* Watcher::start() {
   if (reader_ || refusal_ != nullptr) return refusal_;
   constexpr const char* kShortage = "the watcher could not get a descriptor or a thread";
-  Userfaultfd source = Userfaultfd::open();
+  Userfaultfd source = EventReader::open_source();
   if (source.error() != 0) {
     refusal_ = lasting_refusal(source.error());
     return refusal_ != nullptr ? refusal_.load() : kShortage;
@@ -95,18 +95,26 @@ void Watcher::stop() {
   refusal_ = nullptr;
 }
 
+void Watcher::note_unmapped(Range range) {
+  watched_.remove(range);
+  if (range.contains(anchor_)) {
+    intact_ = {};
+  } else if (range.end <= anchor_) {
+    intact_.begin = std::max(intact_.begin, range.end);
+  } else {
+    intact_.end = std::min(intact_.end, range.begin);
+  }
+}
+
+void Watcher::forget(Range range) {
+  if (range.empty()) return;
+  const std::lock_guard state{state_};
+  note_unmapped(range.whole_pages(base_page()));
+}
+
 void Watcher::handle(const Userfaultfd::Event& event) {
   const std::lock_guard state{state_};
-  if (event.unmapped) {
-    watched_.remove(event.range);
-    if (event.range.contains(anchor_)) {
-      intact_ = {};
-    } else if (event.range.end <= anchor_) {
-      intact_.begin = std::max(intact_.begin, event.range.end);
-    } else {
-      intact_.end = std::min(intact_.end, event.range.begin);
-    }
-  }
+  if (event.unmapped) note_unmapped(event.range);
   for (MemoryListener& listener : listeners_) listener.memory_gone(event.range);
 }
 

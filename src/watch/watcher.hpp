@@ -58,6 +58,10 @@ class Watcher {
   // At any time; false if nothing is watched yet.
   bool settle_if_started();
 
+  // For changes that raise no event, such as SHM_REMAP: what is mapped there now is looked at
+  // afresh. Never allocates.
+  void forget(Range range);
+
   // Why userfaultfd cannot be used at all, or null.
   const char* refusal() const { return refusal_; }
 
@@ -69,6 +73,7 @@ class Watcher {
   void watch_reservation_after(Range mapping);
   const char* obstacle(const Mapping& mapping, bool must_settle);
   bool reusable(const Mapping& mapping) const;
+  void note_unmapped(Range range);
   void handle(const Userfaultfd::Event& event);
 
   const Range executable_;

@@ -7,7 +7,9 @@ prefix=$scratch/moved
 
 # Moving it shows that nothing remembers where it was installed.
 install_and_move() {
-  expect_exit 0 "$CMAKE" --install "$BUILD" --prefix "$scratch/installed"
+  # What cmake --install runs, less the manifest: the build folder may be another user's.
+  sed '/^file(WRITE .*CMAKE_INSTALL_MANIFEST/,+1d' "$BUILD/cmake_install.cmake" >"$scratch/install.cmake"
+  expect_exit 0 "$CMAKE" -DCMAKE_INSTALL_PREFIX="$scratch/installed" -P "$scratch/install.cmake"
   mv "$scratch/installed" "$prefix"
 }
 
