@@ -1,2 +1,3 @@
 add_subdirectory(transfer)
+add_subdirectory(selftest)
 add_subdirectory(cli)

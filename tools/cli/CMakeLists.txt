@@ -7,11 +7,12 @@ add_executable(rdmapin_cli
   command.cpp
   main.cpp
   report.cpp
+  selftest.cpp
   try.cpp
   verify.cpp)
 set_target_properties(rdmapin_cli PROPERTIES OUTPUT_NAME rdmapin
                                              RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
-target_link_libraries(rdmapin_cli PRIVATE rdmapin_transfer rdmapin rdmapin_support
+target_link_libraries(rdmapin_cli PRIVATE rdmapin_selftest rdmapin_transfer rdmapin rdmapin_support
                                           CLI11::CLI11 nlohmann_json::nlohmann_json)
 # These two hold the heavy headers and no hot code; optimising them triples their compile time.
 set_source_files_properties(main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)

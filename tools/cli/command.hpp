@@ -35,6 +35,7 @@ struct Subcommand {
 std::span<const Subcommand> subcommands();
 
 Subcommand try_subcommand();
+Subcommand selftest_subcommand();
 
 // A size above zero; anything else is wrong usage.
 std::uint64_t size_argument(const Arguments& arguments, const std::string& name);

@@ -1,0 +1,126 @@
+#include "selftest/selftest.hpp"
+
+#include <fmt/core.h>
+#include <sys/utsname.h>
+
+#include <map>
+
+#include "cli/command.hpp"
+
+namespace rdmapin::cli {
+namespace {
+
+using selftest::Outcome;
+using selftest::Promise;
+using selftest::Verdict;
+using selftest::Way;
+
+struct Tally {
+  std::map<Verdict, std::uint64_t> verdicts;
+  std::uint64_t ways = 0;
+  std::vector<const Way*> broken;  // promised, and missed or failed
+  std::string first_obstacle;
+};
+
+std::string kernel_release() {
+  utsname names{};
+  return uname(&names) == 0 ? names.release : "unknown";
+}
+
+void report_fact(Report& report, const char* name, const std::string& value) {
+  report.line(name, value);
+  report.set(fmt::format("/{}", name), value);
+}
+
+// Null if the way is promised to be safe.
+const char* exemption(const Way& way, std::string_view watch) {
+  if (way.promise == Promise::blind_spot) return "a known blind spot";
+  if (way.promise == Promise::unless_fast && watch == "fast") return "not promised by watch=fast";
+  return nullptr;
+}
+
+void report_way(const Way& way, const Outcome& outcome, const char* exempt, std::uint64_t index,
+                Report& report) {
+  std::string text = fmt::format("{:<17}  {}", way.name, way.action);
+  const bool blind = exempt != nullptr && outcome.verdict == Verdict::missed;
+  if (!blind && !outcome.detail.empty()) text += fmt::format(" ({})", outcome.detail);
+  if (exempt != nullptr) text += fmt::format(" [{}]", exempt);
+  report.line(name_of(outcome.verdict), text);
+
+  const auto field = [&](const char* name) { return fmt::format("/ways/{}/{}", index, name); };
+  report.set(field("name"), std::string{way.name});
+  report.set(field("action"), std::string{way.action});
+  report.set(field("result"), std::string{name_of(outcome.verdict)});
+  report.set(field("promised"), exempt == nullptr);
+  report.set(field("detail"), outcome.detail);
+}
+
+Tally run_ways(const selftest::Setup& setup, std::string_view watch, Report& report) {
+  Tally tally;
+  for (const Way& way : selftest::ways()) {
+    const Outcome outcome = selftest::run(way, setup);
+    const char* exempt = exemption(way, watch);
+    report_way(way, outcome, exempt, tally.ways++, report);
+    ++tally.verdicts[outcome.verdict];
+    if (outcome.verdict == Verdict::failed ||
+        (outcome.verdict == Verdict::missed && exempt == nullptr)) {
+      tally.broken.push_back(&way);
+    }
+    if (outcome.verdict == Verdict::not_run && tally.first_obstacle.empty()) {
+      tally.first_obstacle = outcome.detail;
+    }
+  }
+  return tally;
+}
+
+void conclude(Tally tally, Report& report) {
+  std::string counts;
+  for (const auto& [verdict, count] : tally.verdicts) {
+    counts += fmt::format("{}{} {}", counts.empty() ? "" : ", ", count, name_of(verdict));
+  }
+  report.line("total", fmt::format("{}; {} broken", counts,
+                                   counted(tally.broken.size(), "promise", "promises")));
+  report.set("/broken", std::uint64_t{tally.broken.size()});
+
+  if (!tally.broken.empty()) {
+    throw failure(core::Cause::stale_registration,
+                  fmt::format("caching is not safe here, first in this case: {}",
+                              tally.broken.front()->action),
+                  "set RDMAPIN_WATCH=off on this host, and report this output as a bug");
+  }
+  if (tally.verdicts[Verdict::not_run] == tally.ways) {
+    throw failure(core::Cause::unknown, "nothing could be tested: " + tally.first_obstacle,
+                  "run 'rdmapin try' for the cause and its remedy");
+  }
+}
+
+ExitCode run_selftest(const Arguments& arguments, Report& report) {
+  report.set("/device", arguments.at("--device"));
+  const Device device = value_of(Device::open(arguments.at("--device").c_str()));
+  const std::string watch = value_of(value_of(Cache::create(device)).stats()).watch;
+  report_fact(report, "device", value_of(device.info()).name);
+  report_fact(report, "kernel", kernel_release());
+  report_fact(report, "allocator", selftest::allocator_name());
+  report_fact(report, "watch", watch);
+
+  std::string why_not;
+  const auto mover = transfer::open_mover(device.get(), &why_not);
+  if (!mover) {
+    throw failure(core::Cause::unknown, "no data can be moved: " + why_not,
+                  "check the port with ibv_devinfo and the limit with 'ulimit -l', or choose "
+                  "another --device");
+  }
+  conclude(run_ways({.device = device.get(), .mover = mover.get()}, watch, report), report);
+  return ExitCode::success;
+}
+
+}  // namespace
+
+Subcommand selftest_subcommand() {
+  return {.name = "selftest",
+          .summary = "Free memory in every known way, and check that no key goes stale",
+          .options = {{"--device", "NAME", "auto", "auto, verbs, verbs:NAME or io_uring"}},
+          .run = run_selftest};
+}
+
+}  // namespace rdmapin::cli
