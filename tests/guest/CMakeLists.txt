@@ -1,0 +1,1 @@
+rdmapin_add_test(queue_pairs GUEST LIBRARIES rdmapin_test_support SOURCES queue_pairs_test.cpp)

@@ -1,0 +1,525 @@
+#include "model/model.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <map>
+#include <random>
+
+#include "model/reference.hpp"
+#include "support/fake_device.hpp"
+#include "support/outcome.hpp"
+
+namespace rdmapin::test {
+namespace {
+
+constexpr std::uint32_t kRemote =
+    RDMAPIN_REMOTE_READ | RDMAPIN_REMOTE_WRITE | RDMAPIN_REMOTE_ATOMIC;
+constexpr std::uint32_t kAccess = kRemote | RDMAPIN_LOCAL_WRITE;
+constexpr std::uint32_t kRelaxed = RDMAPIN_RELAXED_ORDERING;
+
+std::uint32_t rights_of(std::uint32_t flags) {
+  const bool writes = (flags & (RDMAPIN_REMOTE_WRITE | RDMAPIN_REMOTE_ATOMIC)) != 0;
+  return (flags & (kAccess | kRelaxed)) | (writes ? std::uint32_t{RDMAPIN_LOCAL_WRITE} : 0);
+}
+
+bool serves(const Region& region, std::uint32_t flags) {
+  return (rights_of(flags) & ~region.rights) == 0 && ((region.rights ^ flags) & kRelaxed) == 0;
+}
+
+struct Request {
+  Memory memory;
+  std::uint32_t flags;
+
+  bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
+};
+
+struct Key {
+  std::size_t device;
+  std::uint64_t value;
+  auto operator<=>(const Key&) const = default;
+};
+
+struct Held {
+  rdmapin_lease lease;
+  Request request;
+  std::vector<Key> keys;
+};
+
+// Counts of what may excuse a call from its usual outcome.
+struct Disturbances {
+  std::uint64_t refusals, failed_deregistrations, nested_steps;
+  bool operator==(const Disturbances&) const = default;
+};
+
+class Model {
+ public:
+  Model(const ModelSetup& setup, std::uint64_t seed) : setup_(setup), random_(seed) {
+    std::vector<rdmapin_device*> handles;
+    for (std::size_t index = 0; index < setup.devices; ++index) {
+      FakeDevice& device = devices_.emplace_back(FakeLimits{
+          .max_region_bytes = pages(setup.region_pages), .addresses_by_offset = index != 0});
+      device.before_register(
+          [this, index](const Region& each) { return on_register(index, each); });
+      device.before_deregister([this](const Region&) { return on_deregister(); });
+      handles.push_back(device.get());
+    }
+    registered_at_.resize(setup.devices);
+    must(rdmapin_cache_create(handles.data(), handles.size(), setup.settings, &cache_));
+  }
+
+  Verdict run(std::size_t steps) {
+    for (std::size_t done = 0; done < steps && verdict_.broken.empty(); ++done) {
+      step();
+      reference_.end_step();
+      for (const Held& held : held_) {
+        for (const Key& key : held.keys) expect(region(key).live, "a leased key died");
+      }
+    }
+    nested_to_run_ = 0;
+    deregistrations_to_fail_ = 0;
+    while (!held_.empty()) release();
+    verdict_.hits = stats().hits;
+    expect(rdmapin_cache_destroy(cache_) == 0, "destroy failed");
+    for (const FakeDevice& each : devices_) expect(each.live() == 0, "a key outlived the cache");
+    return verdict_;
+  }
+
+ private:
+  // ---- Choosing ----
+
+  std::size_t below(std::size_t bound) { return random_() % bound; }
+  bool one_in(std::size_t count) { return below(count) == 0; }
+
+  Memory some_pages() {
+    const std::size_t count = 1 + below(one_in(4) ? 10 : 3);
+    return reference_.all().subspan(pages(below(Reference::kPages - count + 1)), pages(count));
+  }
+
+  Memory some_bytes() {
+    const Memory whole = some_pages();
+    if (one_in(2)) return whole;
+    const std::size_t offset = below(pages(1));
+    return whole.subspan(offset, 1 + below(whole.size() - offset));
+  }
+
+  // Often an earlier one again, or there would be few hits.
+  Request some_request() {
+    Request request{some_bytes(), static_cast<std::uint32_t>(random_() & kAccess)};
+    if (one_in(6)) request.flags |= kRelaxed;
+    Request& earlier = recent_[below(recent_.size())];
+    if (earlier.memory.empty() || one_in(3)) earlier = request;
+    request.memory = earlier.memory;
+    if (!one_in(4)) request.flags = earlier.flags;
+    if (one_in(2)) request.flags |= RDMAPIN_SPLIT;
+    if (one_in(5)) request.flags |= one_in(2) ? RDMAPIN_EXACT : RDMAPIN_CACHED_ONLY;
+    return request;
+  }
+
+  void step() {
+    const std::size_t roll = below(100);
+    if (roll < 34) return acquire(1);
+    if (roll < 40) return acquire(2 + below(3));
+    if (roll < 72) return release();
+    if (roll < 83) return change_memory();
+    if (roll < 85) return invalidate();
+    if (roll < 88) return revoke();
+    if (roll < 89) return flush();
+    if (roll < 90) return progress();
+    if (roll < 93) return one_in(3) ? retract(some_pages()) : declare();
+    if (nested_) return invalidate();
+    if (roll < 99) return arm();
+    if (one_in(4)) fork_child();
+  }
+
+  // ---- Judging ----
+
+  void log(const char* what, Memory memory = {}, std::uint32_t flags = 0) {
+    verdict_.steps += fmt::format("{}{}", nested_ ? "    in a device call: " : "", what);
+    if (!memory.empty()) {
+      verdict_.steps +=
+          fmt::format(" {:#x}+{:#x}", memory.data() - reference_.all().data(), memory.size());
+    }
+    verdict_.steps += flags != 0 ? fmt::format(" flags {:#x}\n", flags) : "\n";
+  }
+
+  void expect(bool holds, const char* otherwise) {
+    if (holds || !verdict_.broken.empty()) return;
+    verdict_.broken = fmt::format("{} (latest error: {})", otherwise, last_error_text());
+    log("^ broken here");
+  }
+
+  void expect_explained(int code) {
+    const rdmapin_error& error = *rdmapin_last_error();
+    expect(error.code == code && *error.cause != 0 && *error.message != 0 && *error.remedy != 0,
+           "a failure does not explain itself");
+  }
+
+  // For calls whose only work is to deregister.
+  void expect_excused(int code, const Disturbances& before) {
+    if (code == 0) return;
+    expect_explained(code);
+    expect((nested_ && code == -EDEADLK) ||
+               (code == -EIO && failed_deregistrations_ != before.failed_deregistrations),
+           "a call failed for no reason");
+  }
+
+  Disturbances disturbances() const { return {refusals_, failed_deregistrations_, nested_steps_}; }
+  Region region(Key key) const { return devices_[key.device].region(key.value); }
+
+  rdmapin_stats stats() const {
+    rdmapin_stats stats{.struct_size = sizeof stats};
+    must(rdmapin_cache_stats(cache_, &stats));
+    return stats;
+  }
+
+  std::map<Key, Region> live() const {
+    std::map<Key, Region> found;
+    for (std::size_t index = 0; index < devices_.size(); ++index) {
+      for (const Region& each : devices_[index].history()) {
+        if (each.live) found.emplace(Key{index, each.key}, each);
+      }
+    }
+    return found;
+  }
+
+  bool leased(Memory memory) const {
+    return std::ranges::any_of(held_, [&](const Held& held) {
+      return std::ranges::any_of(held.keys,
+                                 [&](Key key) { return overlap(region(key).memory, memory); });
+    });
+  }
+
+  bool surely_kept(const Request& request) const {
+    return !request.has(RDMAPIN_EXACT) && std::ranges::any_of(kept_, [&](const Region& each) {
+      return covers(each.memory, request.memory) && serves(each, request.flags);
+    });
+  }
+
+  void forget(Memory memory) {
+    std::erase_if(kept_, [&](const Region& each) { return overlap(each.memory, memory); });
+  }
+
+  // ---- The devices ----
+
+  int on_register(std::size_t device, const Region& wanted) {
+    ++attempts_;
+    expect((wanted.rights & kRemote & ~setup_.eager & ~reference_.asked(wanted.memory)) == 0,
+           "a right that nobody asked for");
+    if (!reference_.mapped(wanted.memory)) return -EFAULT;
+    // The pages count as pinned from here, so that a nested change leaves this key stale.
+    const std::uint64_t pinned_at = reference_.now();
+    run_nested();
+    if (registrations_until_refusal_ != 0 && --registrations_until_refusal_ == 0) {
+      ++refusals_;
+      kept_.clear();
+      return std::array{-ENOMEM, -EAGAIN, -ENOSPC, -EIO, -EINVAL}[below(5)];
+    }
+    // A new entry may retire those that it covers.
+    std::erase_if(kept_, [&](const Region& each) { return covers(wanted.memory, each.memory); });
+    registered_at_[device].push_back(pinned_at);
+    return 0;
+  }
+
+  int on_deregister() {
+    if (std::this_thread::get_id() == thread_) run_nested();
+    for (int left = deregistrations_to_fail_; left > 0;) {
+      if (!deregistrations_to_fail_.compare_exchange_weak(left, left - 1)) continue;
+      ++failed_deregistrations_;
+      return -EIO;
+    }
+    return 0;
+  }
+
+  void run_nested() {
+    if (nested_ || nested_to_run_ == 0) return;
+    nested_ = true;
+    ++nested_steps_;
+    for (; nested_to_run_ > 0; --nested_to_run_) step();
+    nested_ = false;
+  }
+
+  void arm() {
+    if (one_in(2)) {
+      log("the next device call runs operations");
+      nested_to_run_ = 1 + below(4);
+    } else if (one_in(3)) {
+      log("the next deregistrations fail");
+      deregistrations_to_fail_ = 1 + static_cast<int>(below(3));
+    } else {
+      log("a coming registration fails");
+      registrations_until_refusal_ = 1 + below(4);
+    }
+  }
+
+  // ---- Operations ----
+
+  void acquire(std::size_t count) {
+    std::vector<Request> requests;
+    std::vector<rdmapin_request> raw;
+    bool all_kept = true;
+    bool may_fail = false;
+    for (std::size_t index = 0; index < count; ++index) {
+      const Request request = requests.emplace_back(some_request());
+      raw.push_back({request.memory.data(), request.memory.size(), request.flags});
+      log(count == 1 ? "acquire" : "acquire in a batch", request.memory, request.flags);
+      reference_.ask(request.memory, request.flags);
+      all_kept &= surely_kept(request);
+      may_fail |= request.has(RDMAPIN_CACHED_ONLY) || !reference_.mapped(request.memory) ||
+                  (setup_.region_pages != 0 && !request.has(RDMAPIN_SPLIT) &&
+                   request.memory.size() > pages(setup_.region_pages));
+    }
+    const Reference::Times changed_at = reference_.changed_at();
+    const Disturbances before = disturbances();
+    const std::uint64_t attempts = attempts_;
+    const std::map<Key, Region> live_before = live();
+    std::vector<rdmapin_lease> leases(count, rdmapin_lease{.opaque = {1}});
+
+    const int code = count == 1 ? rdmapin_acquire(cache_, raw[0].addr, raw[0].length, raw[0].flags,
+                                                  leases.data())
+                                : rdmapin_acquire_batch(cache_, raw.data(), count, leases.data());
+
+    const Disturbances after = disturbances();
+    expect(!all_kept || (code == 0 && attempts_ == attempts), "a kept range was not a hit");
+    if (count == 1 && requests[0].has(RDMAPIN_CACHED_ONLY)) {
+      expect(attempts_ == attempts, "a cached-only lookup called a device");
+    }
+    if (code == 0) {
+      for (std::size_t index = 0; index < count; ++index) {
+        hold(leases[index], requests[index], changed_at);
+      }
+      if (count == 1 && after == before && !nested_) remember(held_.back());
+      return;
+    }
+    expect(may_fail || after != before, "an acquire failed for no reason");
+    expect(std::ranges::all_of(leases, is_empty), "a failed acquire left a lease");
+    if (after.nested_steps != before.nested_steps) return;
+    expect_explained(code);
+    if (after.failed_deregistrations != before.failed_deregistrations) return;
+    for (const auto& [key, each] : live()) {
+      expect(live_before.contains(key), "a failed acquire left a registration");
+    }
+  }
+
+  void hold(const rdmapin_lease& lease, const Request& request,
+            const Reference::Times& changed_at) {
+    Held& held = held_.emplace_back(Held{lease, request, {}});
+    for (std::size_t device = 0; device < devices_.size(); ++device) {
+      for (Memory rest = request.memory; !rest.empty();) {
+        rdmapin_segment segment{};
+        must(rdmapin_lease_segment(&lease, device, request.memory.size() - rest.size(), &segment));
+        if (segment.addr != rest.data() || segment.length - 1 >= rest.size()) {
+          return expect(false, "the segments do not tile the request");
+        }
+        held.keys.push_back({device, segment.keys.rkey});
+        judge(held.keys.back(), segment, request, changed_at);
+        rest = rest.subspan(segment.length);
+      }
+    }
+    expect(lease.first.keys.rkey == held.keys[0].value, "first is not the first segment");
+    expect(request.has(RDMAPIN_SPLIT) || held.keys.size() == devices_.size(), "split unasked");
+  }
+
+  void judge(Key key, const rdmapin_segment& segment, const Request& request,
+             const Reference::Times& changed_at) {
+    const Region found = region(key);
+    const Memory memory{static_cast<std::byte*>(segment.addr), segment.length};
+    // The low half of a FakeDevice's key counts its registrations.
+    const std::uint64_t pinned_at = registered_at_[key.device].at(key.value & UINT32_MAX);
+    for (auto page = reference_.first_page(memory); page < reference_.end_page(memory); ++page) {
+      expect(pinned_at >= changed_at[page], "a stale key");
+    }
+    expect(found.live && covers(found.memory, memory), "a key that does not reach the bytes");
+    expect(serves(found, request.flags), "a key with the wrong rights");
+    const std::byte* const base = key.device == 0 ? nullptr : found.memory.data();
+    expect(segment.remote_addr == reinterpret_cast<std::uintptr_t>(memory.data()) -
+                                      reinterpret_cast<std::uintptr_t>(base),
+           "a wrong remote address");
+    if (request.has(RDMAPIN_EXACT)) {
+      expect(found.is(memory) && found.rights == rights_of(request.flags), "an inexact key");
+    }
+  }
+
+  void remember(const Held& held) {
+    if (!setup_.keeps || held.request.has(RDMAPIN_EXACT)) return;
+    // One key may be a piece of a longer entry, which a change elsewhere would drop.
+    const Region found = region(held.keys[0]);
+    if (setup_.region_pages == 0) kept_.push_back(found);
+  }
+
+  void release() {
+    if (held_.empty()) return;
+    std::swap(held_[below(held_.size())], held_.back());
+    Held held = std::move(held_.back());
+    held_.pop_back();
+    log("release", held.request.memory, held.request.flags);
+    const Disturbances before = disturbances();
+    const int code = rdmapin_release(&held.lease);
+    expect_excused(code, before);
+    expect(is_empty(held.lease), "a released lease is not empty");
+    if (code != 0 || !held.request.has(RDMAPIN_EXACT)) return;
+    for (const Key& key : held.keys) expect(!region(key).live, "an exact key outlived its lease");
+  }
+
+  void change_memory() {
+    const Memory memory = some_pages();
+    const Memory other = reference_.all().subspan(
+        pages(below(Reference::kPages - memory.size() / pages(1) + 1)), memory.size());
+    const std::size_t roll = reference_.mapped(memory) ? below(6) : 0;
+    const bool moves = roll == 3 && !overlap(memory, other);
+    retract(memory);
+    if (moves) retract(other);
+    if (moves) {
+      log("mremap from", memory);
+      log("mremap to", other);
+      reference_.move(memory, other);
+      changed(other);
+    } else if (roll == 0) {
+      log("mmap over", memory);
+      reference_.map(memory);
+    } else if (roll <= 3) {
+      log(roll == 1 ? "munmap" : "munmap and mmap", memory);
+      reference_.unmap(memory);
+      if (roll != 1) reference_.map(memory);
+    } else {
+      log("MADV_DONTNEED", memory);
+      reference_.discard(memory);
+    }
+    changed(memory);
+  }
+
+  void changed(Memory memory) {
+    forget(memory);
+    if (setup_.invalidates) must(rdmapin_invalidate(cache_, memory.data(), memory.size()));
+  }
+
+  void invalidate() {
+    const Memory memory = some_bytes();
+    log("invalidate", memory);
+    forget(memory);
+    expect(rdmapin_invalidate(cache_, memory.data(), memory.size()) == 0, "invalidate failed");
+    rdmapin_lease lease{};
+    const int code = rdmapin_acquire(cache_, memory.data(), 1, RDMAPIN_CACHED_ONLY, &lease);
+    expect(code == -ENOENT, "an invalidated range was a hit");
+    if (code == 0) must(rdmapin_release(&lease));
+  }
+
+  void revoke() {
+    const Memory memory = some_bytes();
+    log("revoke", memory);
+    const Disturbances before = disturbances();
+    const std::map<Key, Region> live_before = live();
+    const bool busy = leased(memory);
+    const int code = rdmapin_revoke(cache_, memory.data(), memory.size());
+    if (code == -EBUSY) {
+      // The reference knows neither the leases of a call under way, nor all of a split entry.
+      expect(busy || nested_ || (setup_.region_pages != 0 && !held_.empty()), "busy for no lease");
+      return expect_explained(code);
+    }
+    forget(memory);
+    expect_excused(code, before);
+    if (code != 0) return;
+    expect(!busy, "a leased range was revoked");
+    for (const auto& [key, each] : live_before) {
+      expect(!overlap(each.memory, memory) || !region(key).live, "a revoked key works");
+    }
+  }
+
+  void flush() {
+    log("flush");
+    kept_.clear();
+    const Disturbances before = disturbances();
+    const int code = rdmapin_flush(cache_);
+    expect_excused(code, before);
+    if (code != 0 || nested_ || nested_steps_ != before.nested_steps) return;
+    if (setup_.region_pages != 0 && !held_.empty()) return;
+    std::map<Key, Region> left = live();
+    expect(stats().regions * devices_.size() == left.size(), "the statistics miscount regions");
+    for (const Held& held : held_) {
+      for (const Key& key : held.keys) left.erase(key);
+    }
+    expect(left.empty(), "flush left an idle key");
+  }
+
+  void progress() {
+    log("progress");
+    const Disturbances before = disturbances();
+    expect_excused(rdmapin_progress(cache_), before);
+    if (nested_ || !held_.empty() || nested_steps_ != before.nested_steps) return;
+    const rdmapin_stats now = stats();
+    expect(failed_deregistrations_ != 0 ||
+               (now.regions <= now.max_regions && now.pinned_bytes <= now.max_bytes),
+           "idle entries exceed a limit");
+  }
+
+  void declare() {
+    const Memory memory = some_pages();
+    if (!reference_.mapped(memory)) return;
+    log("declare stable", memory);
+    const bool taken =
+        std::ranges::any_of(stable_, [&](Memory one) { return overlap(one, memory); });
+    const int code = rdmapin_declare_stable(cache_, memory.data(), memory.size());
+    expect(code == (taken ? -EEXIST : 0), "declaring gave the wrong result");
+    if (code == 0) stable_.push_back(memory);
+  }
+
+  void retract(Memory memory) {
+    std::erase_if(stable_, [&](Memory one) {
+      if (!overlap(one, memory)) return false;
+      log("retract stable", one);
+      forget(one);
+      expect(rdmapin_retract_stable(cache_, one.data(), one.size()) == 0, "retracting failed");
+      return true;
+    });
+  }
+
+  // The child is refused, and what it unmaps costs the parent nothing.
+  void fork_child() {
+    log("fork");
+    const Memory memory = some_request().memory;
+    const pid_t child = fork();
+    if (child == 0) {
+      rdmapin_lease lease{};
+      const int code = rdmapin_acquire(cache_, memory.data(), memory.size(), 0, &lease);
+      munmap(reference_.all().data(), reference_.all().size());
+      _exit(code == -ECHILD ? 0 : 1);
+    }
+    int status = -1;
+    expect(waitpid(child, &status, 0) == child && status == 0, "a forked child was not refused");
+  }
+
+  const ModelSetup setup_;
+  const std::thread::id thread_ = std::this_thread::get_id();
+  std::mt19937_64 random_;
+  Verdict verdict_;
+  Reference reference_;
+  std::deque<FakeDevice> devices_;
+  rdmapin_cache* cache_ = nullptr;
+
+  std::vector<std::vector<std::uint64_t>> registered_at_;
+  std::array<Request, 6> recent_{};
+  std::vector<Held> held_;
+  std::vector<Region> kept_;  // what the cache has had no reason to drop
+  std::vector<Memory> stable_;
+
+  bool nested_ = false;
+  std::size_t nested_to_run_ = 0;
+  std::size_t registrations_until_refusal_ = 0;
+  std::atomic<int> deregistrations_to_fail_ = 0;
+  std::uint64_t attempts_ = 0;
+  std::uint64_t refusals_ = 0;
+  std::uint64_t nested_steps_ = 0;
+  std::atomic<std::uint64_t> failed_deregistrations_ = 0;
+};
+
+}  // namespace
+
+Verdict run_model(const ModelSetup& setup, std::uint64_t seed, std::size_t steps) {
+  return Model{setup, seed}.run(steps);
+}
+
+}  // namespace rdmapin::test

@@ -1,0 +1,171 @@
+// The cache's own data structures, against references that are too simple to be wrong.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <optional>
+#include <random>
+#include <vector>
+
+#include "cache/entry_pool.hpp"
+#include "cache/index.hpp"
+#include "cache/recency.hpp"
+#include "watch/watched_set.hpp"
+
+namespace rdmapin::core {
+namespace {
+
+class Structures : public testing::TestWithParam<std::uint64_t> {
+ protected:
+  static constexpr int kSteps = 2000;
+
+  std::uint64_t below(std::uint64_t bound) { return random_() % bound; }
+
+  // From a byte to 4 MiB, so that many levels are in use, in a space small enough for overlaps.
+  Range some_range() {
+    const std::uint64_t base = 0x7f00'0000'0000;
+    const std::uint64_t begin = base + (below(2) == 0 ? below(16 * kMiB) : below(64) * 256 * kKiB);
+    const std::uint64_t scale = std::uint64_t{1} << below(23);
+    return {begin, begin + (below(2) == 0 ? scale : 1 + below(scale))};
+  }
+
+  Entry& add_entry(Range range) {
+    if (const std::size_t bytes = pool_.shortage()) {
+      EntryPool::Slab slab = EntryPool::allocate(bytes);
+      pool_.adopt(slab);
+    }
+    Entry& entry = *entries.emplace_back(&pool_.take());
+    entry.hot().begin = range.begin;
+    entry.hot().end = range.end;
+    return entry;
+  }
+
+  // It stays as it is until the next add_entry.
+  Entry& remove_some_entry() {
+    std::swap(entries[below(entries.size())], entries.back());
+    Entry& entry = *entries.back();
+    entries.pop_back();
+    pool_.give_back(entry);
+    return entry;
+  }
+
+  // Mostly grows, then mostly shrinks.
+  bool should_add(int step) { return entries.empty() || below(8) < (step < kSteps / 2 ? 7U : 1U); }
+
+  std::vector<Entry*> entries;
+
+ private:
+  std::mt19937_64 random_{GetParam()};
+  EntryPool pool_{1};
+};
+INSTANTIATE_TEST_SUITE_P(Seed, Structures, testing::Values(1, 2, 3),
+                         testing::PrintToStringParamName());
+
+std::vector<Entry*> sorted(std::vector<Entry*> entries) {
+  std::sort(entries.begin(), entries.end());
+  return entries;
+}
+
+TEST_P(Structures, TheIndexFindsWhatAScanOfAllEntriesFinds) {
+  Index index;
+  for (int step = 0; step < kSteps; ++step) {
+    if (should_add(step)) {
+      while (!index.has_room(1)) {
+        ZeroPages larger{index.next_bytes(), ZeroPages::Use::dense};
+        index.grow(larger);
+      }
+      index.insert(add_entry(some_range()));
+    } else {
+      index.erase(remove_some_entry());
+    }
+
+    const bool known = !entries.empty() && below(2) == 0;
+    Range wanted = known ? entries[below(entries.size())]->range() : some_range();
+    if (below(2) == 0) wanted.begin += below(wanted.size());
+    if (below(4) == 0) ++wanted.end;
+    std::vector<Entry*> overlapping, covering, found;
+    for (Entry* entry : entries) {
+      const Range range = entry->range();
+      if (range.overlaps(wanted)) overlapping.push_back(entry);
+      if (range.covers(wanted)) covering.push_back(entry);
+    }
+
+    index.for_each_overlapping(wanted, [&](Entry& entry) { found.push_back(&entry); });
+    ASSERT_EQ(sorted(found), sorted(overlapping)) << "step " << step;
+
+    found.clear();
+    index.any_near(wanted.begin, wanted.size(), [&](Entry& entry) {
+      if (Index::covers(entry, wanted.begin, wanted.size())) found.push_back(&entry);
+      return false;
+    });
+    found = sorted(found);
+    found.erase(std::unique(found.begin(), found.end()), found.end());
+    ASSERT_EQ(found, sorted(covering)) << "step " << step;
+
+    for (const Entry* entry : covering) {
+      const unsigned level = Index::level_for(entry->range().size());
+      Entry* const first = index.first_covering(wanted.begin, wanted.size(), level);
+      ASSERT_TRUE(std::binary_search(found.begin(), found.end(), first)) << "step " << step;
+    }
+  }
+}
+
+TEST_P(Structures, RecencyAlwaysOffersTheLeastRecentlyUsedEntry) {
+  Recency recency;
+  for (int step = 0; step < kSteps; ++step) {
+    if (should_add(step)) {
+      if (!recency.has_room(1)) {
+        ZeroPages larger{recency.next_bytes(), ZeroPages::Use::sparse};
+        recency.grow(larger);
+      }
+      Entry& entry = add_entry({});
+      entry.last_use = below(5000);
+      recency.insert(entry);
+    } else {
+      recency.erase(remove_some_entry());
+    }
+    ASSERT_EQ(recency.size(), entries.size());
+    if (entries.empty()) {
+      ASSERT_EQ(recency.oldest(), nullptr);
+      continue;
+    }
+    recency.touch(below(2) == 0 ? *recency.oldest() : *entries[below(entries.size())], below(5000));
+
+    std::uint64_t least = UINT64_MAX;
+    for (const Entry* entry : entries) least = std::min(least, entry->last_use);
+    ASSERT_EQ(recency.oldest()->last_use, least) << "step " << step;
+  }
+  EXPECT_EQ(sorted({recency.entries().begin(), recency.entries().end()}), sorted(entries));
+}
+
+TEST_P(Structures, TheWatchedSetAgreesWithATableOfEveryAddress) {
+  WatchedSet set;
+  std::vector<std::optional<WatchedRange>> table(128);
+  const auto some_addresses = [&] {
+    const std::uint64_t begin = 1 + below(100);
+    return Range{begin, begin + 1 + below(below(4) == 0 ? 24 : 4)};
+  };
+  for (int step = 0; step < kSteps; ++step) {
+    const Range changed = some_addresses();
+    std::optional<WatchedRange> now;
+    if (below(3) != 0) now = WatchedRange{changed, below(4) != 0, below(4) == 0};
+    now ? set.add(*now) : set.remove(changed);
+    for (std::uint64_t at = changed.begin; at < changed.end; ++at) table[at] = now;
+
+    const Range wanted = some_addresses();
+    bool all = true, writable = true, reusable = false;
+    bool near = table[wanted.begin - 1] || table[wanted.end];
+    for (std::uint64_t at = wanted.begin; at < wanted.end; ++at) {
+      all &= table[at].has_value();
+      near |= table[at].has_value();
+      writable &= table[at] && table[at]->writable;
+      reusable |= table[at] && table[at]->reusable;
+    }
+    const std::optional<WatchedRange> found = set.find(wanted);
+    ASSERT_EQ(found.has_value(), all) << "step " << step;
+    ASSERT_TRUE(!found || (found->writable == writable && found->reusable == reusable)) << step;
+    ASSERT_EQ(set.adjoins(wanted), near) << "step " << step;
+  }
+}
+
+}  // namespace
+}  // namespace rdmapin::core
