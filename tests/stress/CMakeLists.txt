@@ -1,10 +1,14 @@
-# Shared with the liveness tests.
-add_library(rdmapin_stress_support STATIC buffer.cpp footprint.cpp relay_device.cpp watchdog.cpp)
-target_link_libraries(rdmapin_stress_support PUBLIC rdmapin_test_support)
-target_precompile_headers(rdmapin_stress_support REUSE_FROM rdmapin_test_main)
+# These two are shared with the liveness tests. The first needs no part of rdmapin.
+add_library(rdmapin_stress_tools STATIC buffer.cpp footprint.cpp watchdog.cpp)
+target_link_libraries(rdmapin_stress_tools PUBLIC rdmapin_test_main)
+target_precompile_headers(rdmapin_stress_tools REUSE_FROM rdmapin_test_main)
+
+add_library(rdmapin_relay_device STATIC relay_device.cpp)
+target_link_libraries(rdmapin_relay_device PUBLIC rdmapin_test_support)
+target_precompile_headers(rdmapin_relay_device REUSE_FROM rdmapin_test_main)
 
 add_executable(stress main.cpp workload.cpp)
-target_link_libraries(stress PRIVATE rdmapin_stress_support)
+target_link_libraries(stress PRIVATE rdmapin_stress_tools rdmapin_relay_device)
 target_precompile_headers(stress REUSE_FROM rdmapin_test_main)
 
 rdmapin_add_test(stress GUEST LIBRARIES rdmapin_test_support SOURCES stress_test.cpp)
