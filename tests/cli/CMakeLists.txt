@@ -1,5 +1,8 @@
 add_executable(refuse_calls refuse_calls.c)
 target_link_libraries(refuse_calls PRIVATE PkgConfig::SECCOMP)
+add_library(deaf_cache MODULE deaf_cache.c)
+target_include_directories(deaf_cache PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(deaf_cache PRIVATE ${CMAKE_DL_LIBS})
 
 # Makes a CTest test of each function test_NAME in the script, called GROUP.NAME.
 function(add_script_tests group script)

@@ -174,6 +174,42 @@ test_output_that_cannot_be_written_is_a_failure() {
   expect_text err 'cannot write'
 }
 
+test_selftest_passes_for_an_ordinary_user() {
+  need_kept_registrations
+  expect_exit 0 as_ordinary_user selftest --json
+  expect_json '.ok and .watch == "strict" and .broken == 0 and .kernel != "" and .allocator != ""'
+  expect_json '.ways | INDEX(.name) | .munmap.result == "seen" and .truncate.result == "uncached"'
+  expect_json 'all(.ways[] | select(.result | IN("uncached", "not-run")); .detail != "")'
+}
+
+test_selftest_shows_what_is_not_promised_and_still_passes() {
+  need_kept_registrations
+  expect_exit 0 env RDMAPIN_WATCH=fast "$RDMAPIN" selftest
+  expect_text out '^missed +truncate-stable .*known blind spot'
+  expect_text out ' race-mmap .*not promised by watch=fast'
+  expect_text out '^total .* 0 promises broken$'
+}
+
+test_selftest_finds_nothing_kept_when_watching_is_off() {
+  need_device auto
+  expect_exit 0 env RDMAPIN_WATCH=off "$RDMAPIN" selftest --json
+  expect_json '.watch == "off" and .ways[0].result == "uncached"'
+  expect_json 'all(.ways[] | select(.promised); .result | IN("uncached", "not-run"))'
+}
+
+test_selftest_fails_when_a_promised_way_is_missed() {
+  need_kept_registrations
+  [[ -z $SANITIZE ]] || skip "a sanitizer must come before every preloaded library"
+  expect_exit 1 env LD_PRELOAD="$BUILD/tests/cli/libdeaf_cache.so" "$RDMAPIN" selftest --json
+  expect_json '.ok == false and .broken > 0 and .error.cause == "stale-registration"'
+  expect_json '.ways[0] | .name == "munmap" and .result == "missed" and .promised'
+}
+
+test_selftest_refuses_wrong_usage() {
+  expect_usage_error selftest --device teleporter
+  RDMAPIN_WATCH=manual expect_usage_error selftest
+}
+
 test_help_lists_the_settings() {
   expect_exit 0 "$RDMAPIN" --help
   for name in WATCH MAX_REGIONS MAX_BYTES MAX_PAGE_ENTRIES EAGER_ACCESS DEVICE_CALLS; do

@@ -37,6 +37,8 @@ void free_and_allocate(Trial& trial, std::size_t size) {
   constexpr std::size_t kTries = 16;
   std::vector<Block> others;
   others.reserve(kTries);
+  // After its first free of a size, glibc may take that size from somewhere else.
+  *static_cast<volatile std::byte*>(allocate(size).get()) = {};
   Block block = allocate(size);
   // In the middle, away from the allocator's own records.
   const Memory window = window_in(Memory{block.get(), size}.subspan(size / 2));

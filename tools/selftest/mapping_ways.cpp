@@ -68,9 +68,10 @@ void by_lazy_free(Trial& trial) {
   trial.check(region.all());
 }
 
+// Not through libc: the hook that UCX 1.13 puts there loses the new address.
 void move(Memory from, Memory to) {
-  insist(mremap(from.data(), from.size(), to.size(), MREMAP_MAYMOVE | MREMAP_FIXED, to.data()) ==
-             to.data(),
+  insist(syscall(SYS_mremap, from.data(), from.size(), to.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
+                 to.data()) != -1,
          "mremap");
 }
 
