@@ -58,7 +58,9 @@ std::optional<Userfaultfd::Event> Userfaultfd::read_event() const {
   const auto& about = message.arg;
   switch (message.event) {
     case UFFD_EVENT_REMAP:
-      return Event{{about.remap.from, about.remap.from + about.remap.len}, true};
+      return Event{{about.remap.from, about.remap.from + about.remap.len},
+                   true,
+                   {about.remap.to, about.remap.to + about.remap.len}};
     case UFFD_EVENT_UNMAP:
       return Event{{about.remove.start, about.remove.end}, true};
     case UFFD_EVENT_REMOVE:

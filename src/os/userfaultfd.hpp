@@ -18,6 +18,7 @@ class Userfaultfd {
   struct Event {
     Range range;
     bool unmapped = false;  // otherwise the mapping stays, and only its pages go
+    Range moved_to;         // the watch moves along with an mremap
   };
 
   Userfaultfd() = default;

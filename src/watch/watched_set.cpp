@@ -23,9 +23,9 @@ std::optional<WatchedRange> WatchedSet::find(Range range) const {
   return whole;
 }
 
-bool WatchedSet::adjoins(Range range) const {
-  const WatchedRange* const near = first_ending_after(range.begin - 1);
-  return near != end() && near->range.begin <= range.end;
+bool WatchedSet::overlaps(Range range) const {
+  const WatchedRange* const near = first_ending_after(range.begin);
+  return near != end() && near->range.begin < range.end;
 }
 
 void WatchedSet::add(const WatchedRange& watched) {

@@ -23,7 +23,8 @@ class WatchedSet {
 
   // The range's properties as a whole, if all of it is watched.
   std::optional<WatchedRange> find(Range range) const;
-  bool adjoins(Range range) const;
+  bool overlaps(Range range) const;
+  bool adjoins(Range range) const { return overlaps({range.begin - 1, range.end + 1}); }
 
   void add(const WatchedRange& watched);
   void remove(Range range);

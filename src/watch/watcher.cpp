@@ -83,13 +83,42 @@ const char* Watcher::start() {
   return nullptr;
 }
 
-void Watcher::stop() {
-  if (reader_) {
-    // Closing would do, but for a child made by a raw clone, which keeps the descriptor alive.
-    const std::lock_guard state{state_};
-    for (const WatchedRange& each : watched_) reader_->source().unwatch(each.range);
-    watched_.remove(Range::everything());
+// Closing would do, but for a child made by a raw clone, which keeps the descriptor alive: with
+// nobody left to read, the next unmap would wait until that child ends.
+void Watcher::unwatch_everything() {
+  const Userfaultfd& source = reader_->source();
+  // Watching first proves that it is not another userfaultfd's, which older kernels do not check.
+  const auto unwatch = [&](Range range) {
+    if (source.watch(range) == 0) source.unwatch(range);
+  };
+  std::optional<std::vector<Mapping>> mappings;
+  try {
+    // Whole mappings, since one that grew in place took its watch along.
+    if (mappings_) mappings = mappings_->overlapping(Range::everything());
+  } catch (const std::bad_alloc&) {
+    mappings.reset();
   }
+  const std::lock_guard state{state_};
+  if (mappings) {
+    for (const Mapping& mapping : *mappings) {
+      if (maybe_watched_.overlaps(mapping.range)) unwatch(mapping.range);
+    }
+  } else {
+    for (const WatchedRange& each : maybe_watched_) unwatch(each.range);
+  }
+  watched_.remove(Range::everything());
+  maybe_watched_.remove(Range::everything());
+}
+
+int Watcher::ask_kernel_to_watch(Range range) {
+  const int code = reader_->source().watch(range);
+  const std::lock_guard state{state_};
+  if (code == 0) maybe_watched_.add({range});
+  return code;
+}
+
+void Watcher::stop() {
+  if (reader_) unwatch_everything();
   reader_.reset();
   mappings_.reset();
   refusal_ = nullptr;
@@ -114,7 +143,11 @@ void Watcher::forget(Range range) {
 
 void Watcher::handle(const Userfaultfd::Event& event) {
   const std::lock_guard state{state_};
-  if (event.unmapped) note_unmapped(event.range);
+  if (event.unmapped) {
+    note_unmapped(event.range);
+    maybe_watched_.remove(event.range);
+  }
+  if (!event.moved_to.empty()) maybe_watched_.add({event.moved_to});
   for (MemoryListener& listener : listeners_) listener.memory_gone(event.range);
 }
 
@@ -185,7 +218,7 @@ const char* Watcher::watch_mapping(Mapping mapping, Range pages) {
       anchor_ = anchor;
       intact_ = Range::everything();
     }
-    const int refused = reader_->source().watch(mapping.range);
+    const int refused = ask_kernel_to_watch(mapping.range);
     auto now = mappings_->overlapping({anchor, anchor + 1});
     if (!now || now->empty()) return kChanging;
     const Mapping before = std::exchange(mapping, std::move(now->front()));
@@ -215,7 +248,7 @@ void Watcher::watch_reservation_after(Range mapping) {
   if (!after || after->empty()) return;
   const Mapping& next = after->front();
   if (!next.readable && !next.writable && next.private_anonymous()) {
-    reader_->source().watch(next.range);
+    ask_kernel_to_watch(next.range);
   }
 }
 

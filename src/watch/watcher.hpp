@@ -69,6 +69,8 @@ class Watcher {
   std::optional<Coverage> known_coverage(Range pages, bool for_writing, bool must_settle);
   const char* start();
   void stop();
+  void unwatch_everything();
+  int ask_kernel_to_watch(Range range);
   const char* watch_mapping(Mapping mapping, Range pages);
   void watch_reservation_after(Range mapping);
   const char* obstacle(const Mapping& mapping, bool must_settle);
@@ -88,6 +90,7 @@ class Watcher {
   std::mutex state_;
   IntrusiveList<MemoryListener> listeners_;
   WatchedSet watched_;
+  WatchedSet maybe_watched_;  // all that the kernel may be watching for us, to be undone at the end
   // While a mapping is being watched: an address in it, and the stretch around that address in
   // which nothing has been unmapped meanwhile.
   std::uint64_t anchor_ = 0;
