@@ -93,7 +93,8 @@ class Scenario {
     create({handles.data(), plan_.devices});
     use_in_every_way();
     destroy();
-    if (!plan_.on_device()) {
+    // The rest is slow, and of use only while the fault is still to come.
+    if (!plan_.on_device() && faults_delivered() == 0) {
       create({handles.data(), 1});
       outgrow_the_tables();
       destroy();

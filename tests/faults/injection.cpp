@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -11,6 +13,7 @@
 #include <new>
 
 #define EXPORTED __attribute__((visibility("default")))
+#define BEFORE_MAIN_TOO __attribute__((no_sanitize("thread")))
 
 namespace rdmapin::test {
 namespace {
@@ -21,8 +24,11 @@ std::atomic<bool> planned_lasting = false;
 std::atomic<std::size_t> delivered = 0;
 std::atomic<std::ptrdiff_t> heap_blocks = 0;
 std::atomic<std::ptrdiff_t> mapped_bytes = 0;
+bool started = false;
 thread_local bool exposed = false;
 thread_local bool failing = false;
+
+__attribute__((constructor)) void start() { started = true; }
 
 std::ptrdiff_t entries_in(const char* folder) {
   return std::distance(std::filesystem::directory_iterator{folder}, {});
@@ -94,8 +100,11 @@ EXPORTED void operator delete(void* block, std::size_t, std::align_val_t) noexce
   deallocate(block);
 }
 
-extern "C" EXPORTED void* mmap(void* addr, std::size_t length, int protection, int flags, int fd,
-                               off_t offset) noexcept {
+// ThreadSanitizer calls these two while it starts, when no instrumented code can run yet.
+extern "C" EXPORTED BEFORE_MAIN_TOO void* mmap(void* addr, std::size_t length, int protection,
+                                               int flags, int fd, off_t offset) noexcept {
+  if (!started)
+    return reinterpret_cast<void*>(syscall(SYS_mmap, addr, length, protection, flags, fd, offset));
   if (should_fail(Site::mapping)) {
     errno = ENOMEM;
     return MAP_FAILED;
@@ -105,7 +114,8 @@ extern "C" EXPORTED void* mmap(void* addr, std::size_t length, int protection, i
   return start;
 }
 
-extern "C" EXPORTED int munmap(void* addr, std::size_t length) noexcept {
+extern "C" EXPORTED BEFORE_MAIN_TOO int munmap(void* addr, std::size_t length) noexcept {
+  if (!started) return static_cast<int>(syscall(SYS_munmap, addr, length));
   const int result = next<decltype(munmap)>("munmap")(addr, length);
   if (result == 0) mapped_bytes -= static_cast<std::ptrdiff_t>(length);
   return result;

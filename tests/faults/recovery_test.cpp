@@ -74,5 +74,19 @@ TEST_F(Recovery, ADeviceCallThatThrowsCountsAsOneThatFailed) {
   EXPECT_EQ(device.live(), 0U);
 }
 
+TEST_F(Recovery, NothingUnwindsThroughTheCacheWhenACallbackThrowsAnyType) {
+  struct Foreign {};
+  const Cache cache{device.get(), "device_calls=caller"};
+  must(rdmapin_cache_on_deregister(
+      cache.get(), [](void*, size_t, const rdmapin_segment*) { throw Foreign{}; }, nullptr));
+  cache.use(buffer.all());
+
+  ASSERT_NO_THROW(EXPECT_TRUE(succeeded(rdmapin_flush(cache.get()))));
+  EXPECT_EQ(device.live(), 0U);
+
+  device.before_register([](const Region&) -> int { throw Foreign{}; });
+  EXPECT_TRUE(failed_with(cache.try_use(buffer.all()), -EIO, "unknown"));
+}
+
 }  // namespace
 }  // namespace rdmapin::test

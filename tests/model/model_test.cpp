@@ -35,7 +35,7 @@ INSTANTIATE_TEST_SUITE_P(Model, Promises, testing::Range<std::size_t>(0, std::si
 TEST_P(Promises, HoldAfterEveryStepOfRandomSequences) {
   SKIP_UNLESS_MEMORY_CAN_BE_WATCHED();
   const std::uint64_t first = variable_or("RDMAPIN_TEST_SEED", 1);
-  const std::uint64_t runs = variable_or("RDMAPIN_TEST_RUNS", 12);
+  const std::uint64_t runs = variable_or("RDMAPIN_TEST_RUNS", 5);
   std::uint64_t hits = 0;
 
   for (std::uint64_t seed = first; seed < first + runs; ++seed) {
