@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "device/foreign_call.hpp"
 #include "os/mappings.hpp"
 #include "os/memlock.hpp"
 #include "os/pages.hpp"
@@ -165,10 +166,11 @@ int DeviceSet::deregister(std::size_t device, Range range, const rdmapin_keys& k
   lock.unlock();
   if (announce && callback != nullptr) {
     const rdmapin_segment region{range.pointer(), range.size(), keys.remote_base, keys};
-    try {
+    // The key goes whatever the callback does.
+    foreign_call([&] {
       callback(user, device, &region);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the key must go all the same
-    }
+      return 0;
+    });
   }
   const int code = devices_[device]->deregister_region(keys);
   if (code == 0) ++all_deregistrations;

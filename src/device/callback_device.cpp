@@ -5,23 +5,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <exception>
+
+#include "device/foreign_call.hpp"
 
 namespace rdmapin::core {
 namespace {
-
-// A callback may be C++ and throw, or return an errno with libibverbs' positive sign.
-template <class Call>
-int errno_from(Call call) {
-  try {
-    const int result = call();
-    return result > 0 ? -result : result;
-  } catch (const std::bad_alloc&) {
-    return -ENOMEM;
-  } catch (const std::exception&) {
-    return -EIO;
-  }
-}
 
 std::uint64_t limit_from(std::uint64_t zero_for_none) {
   return zero_for_none == 0 ? kUnlimited : zero_for_none;
@@ -39,11 +27,11 @@ class CallbackDevice final : public Device {
 
  private:
   int pin(Range range, Rights rights, rdmapin_keys& keys) override {
-    return errno_from(
+    return foreign_call(
         [&] { return ops_.reg(user_, range.pointer(), range.size(), rights.bits(), &keys); });
   }
   int unpin(const rdmapin_keys& keys) override {
-    return errno_from([&] { return ops_.dereg(user_, &keys); });
+    return foreign_call([&] { return ops_.dereg(user_, &keys); });
   }
 
   rdmapin_device_ops ops_;
