@@ -13,6 +13,8 @@ rdmapin_add_test(liveness GUEST
 
 add_library(liveness_plugin MODULE plugin.cpp)
 target_link_libraries(liveness_plugin PRIVATE rdmapin_transfer rdmapin)
+target_link_options(liveness_plugin PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin.map)
 
 rdmapin_add_test(unloading GUEST LIBRARIES rdmapin_busy_threads ${CMAKE_DL_LIBS}
   SOURCES unloading_test.cpp)

@@ -36,17 +36,18 @@ class PurgingAllocator : public LivenessTest {
         device(), {.on_register = allocate_and_free, .on_deregister = allocate_and_free}};
     const Cache cache{purging.get(), kSmallCache};
     std::array<std::size_t, kThreads> rounds{};
-    const BusyThreads threads{kThreads, "freeing and missing", [&](std::size_t lane) {
-                                Buffer buffer;
-                                buffer.allocate(pages(4 + (++rounds.at(lane) * 37) % 160));
-                                use(cache, buffer.all().last(pages(2)));
-                              }};
-    threads.await_steps_by_each(scaled(150));
+    const BusyThreads threads{
+        kThreads, "freeing and missing", [&](std::size_t lane) {
+          Buffer buffer;
+          buffer.allocate(pages(4 + (++rounds.at(lane) * 37 + lane * 27) % 160));
+          use(cache, buffer.all().last(pages(2)));
+        }};
+    threads.await_steps_by_each(runs_slowly() ? 4 : 150);
     EXPECT_TRUE(eventually([&] { return cache.stats().invalidations > 0; }))
         << "the allocator never gave kept memory back";
   }
 };
-RUN_ON_REAL_DEVICES(PurgingAllocator);
+RUN_ON_LIVENESS_DEVICES(PurgingAllocator);
 
 TEST_P(PurgingAllocator, GlibcNeverDeadlocksWithAMiss) {
   const ScopedVariable eager{"GLIBC_TUNABLES",

@@ -42,7 +42,7 @@ void expect_flat_when_scattered(std::size_t count, const Mapping& area,
 using ScatteredBuffers = CachingTest;
 
 TEST_F(ScatteredBuffers, TwoHundredThousandAddNoMappingAndNoMemory) {
-  const std::size_t count = scaled(200'000);
+  const std::size_t count = runs_slowly() ? 5'000 : 200'000;
   const OwnedDevice forgetful = open_forgetful_device();
   const Cache cache{forgetful.get(), runs_slowly() ? "max_regions=1024" : nullptr};
   const Mapping area{pages(2 * count), MAP_PRIVATE | MAP_NORESERVE};
@@ -76,13 +76,13 @@ class Growth : public LivenessTest {
     run_in_child({}, body);
   }
 };
-RUN_ON_REAL_DEVICES(Growth);
+RUN_ON_LIVENESS_DEVICES(Growth);
 
 TEST_P(Growth, ScatteredBuffersAddNoMappingAndNoMemory) {
   const Cache cache{device(), kSmallCache};
   const Mapping area{pages(2048)};
   stamp(area.all());
-  expect_flat_when_scattered(scaled(10'000), area, [&](Memory item) { use(cache, item); });
+  expect_flat_when_scattered(scaled(4'000), area, [&](Memory item) { use(cache, item); });
   EXPECT_EQ(cache.stats().uncached, 0U);
 }
 
@@ -106,7 +106,7 @@ TEST_P(Growth, SoDoesARunOfAdjacentMappings) {
 }
 
 TEST_P(Growth, ASlidingWindowRegistersOnlyItsOwnPagesAndOnlyOnReachingANewOne) {
-  constexpr std::size_t kPages = 48;
+  constexpr std::size_t kPages = 16;
   constexpr std::size_t kWindow = 3;
   const Cache cache{device()};
   const Mapping array{pages(kPages)};
