@@ -75,9 +75,6 @@ void MatrixTest::expect_each(const char* settings,
     if (sanitized() && name.starts_with("free-")) continue;
     const selftest::Outcome outcome = run(name, settings);
     if (out_of_reach(name, outcome)) continue;
-    const bool harmless =
-        outcome.verdict == Verdict::unchanged || outcome.verdict == Verdict::not_run;
-    if (harmless && may_not_apply.contains(name)) continue;
     // Linux does not reclaim a pinned page, so this way cannot make a key stale.
     EXPECT_TRUE(is(name == "madv-free" ? Verdict::unchanged : expected(name), name, outcome));
   }

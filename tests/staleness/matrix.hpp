@@ -31,8 +31,6 @@ class MatrixTest : public RealCachingTest {
   void expect_hooks_to_see_all_but(const Names& unseen);
 
   selftest::Setup setup{};
-  // Ways in which the allocator may keep the pages, or never reuse the address.
-  Names may_not_apply;
 
  private:
   void expect_each(const char* settings, const std::function<Verdict(std::string_view)>& expected);

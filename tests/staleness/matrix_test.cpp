@@ -47,6 +47,8 @@ TEST_P(Matrix, PrivateHugePagesAreKeptAndStayFresh) {
 
 // A pass under strict means something only on a machine where the race can be lost.
 TEST_P(Matrix, StrictWinsTheRaceBetweenThreadsThatFastLoses) {
+  // Rounds as well as time, since a slow machine would otherwise stop before the race shows.
+  setup.race_rounds = 400;
   setup.race_time = 3s;
   const selftest::Outcome fast = run("race-mmap", "watch=fast");
   ASSERT_TRUE(fast.verdict == Verdict::missed || fast.verdict == Verdict::seen) << fast.detail;

@@ -23,8 +23,13 @@ class Preloaded : public MatrixTest {
         GTEST_SKIP() << library << " is not installed";
       }
       ASSERT_EQ(selftest::allocator_name(), library);
-      may_not_apply = {"free-small", "free-large"};
-      expect_all_fresh("watch=strict");
+      // An allocator may keep a small block's pages, and never reuse a large block's address.
+      for (const char* way : {"free-small", "free-large"}) {
+        const selftest::Outcome outcome = run(way, "watch=strict");
+        EXPECT_NE(outcome.verdict, Verdict::missed) << way;
+        EXPECT_NE(outcome.verdict, Verdict::failed) << way << ": " << outcome.detail;
+      }
+      EXPECT_TRUE(gives(Verdict::seen, "free-medium", "watch=strict"));
       EXPECT_TRUE(gives(Verdict::missed, "free-medium", "watch=manual"));
     });
   }

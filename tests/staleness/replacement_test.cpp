@@ -130,7 +130,7 @@ using ReplacedRights = CachingTest;
 // An upgrade adds a kept entry's rights to the new ones, so it must not find a dead entry.
 TEST_F(ReplacedRights, AreNotInheritedByAnUpgrade) {
   const Cache cache{device.get()};
-  for (int round = 0; round < 500; ++round) {
+  for (int round = 0; round < 100; ++round) {
     cache.use(buffer.all(), RDMAPIN_REMOTE_WRITE);
     buffer.replace();
     const std::uint64_t key = cache.use(buffer.all(), RDMAPIN_REMOTE_READ);

@@ -20,6 +20,7 @@ class Race {
   void run(int threads, void (*racer)(Race&)) {
     for (const int processor : {sched_getcpu(), -1}) {
       deadline_ = Clock::now() + trial_.setup().race_time / 2;
+      least_rounds_ = rounds_ + trial_.setup().race_rounds / 2;
       std::vector<std::future<void>> racers;
       racers.reserve(static_cast<std::size_t>(threads));
       for (int i = 0; i < threads; ++i) {
@@ -37,7 +38,7 @@ class Race {
   bool use(Memory memory) {
     if (!trial_.is_fresh(memory)) stale_ = true;
     ++rounds_;
-    return !stale_ && Clock::now() < deadline_;
+    return !stale_ && (Clock::now() < deadline_ || rounds_ < least_rounds_);
   }
 
  private:
@@ -58,6 +59,7 @@ class Race {
 
   Trial& trial_;
   Clock::time_point deadline_;
+  std::uint64_t least_rounds_ = 0;
   std::atomic<bool> stale_ = false;
   std::atomic<std::uint64_t> rounds_ = 0;
 };

@@ -48,8 +48,9 @@ struct Setup {
   rdmapin_device* device;
   transfer::Mover* mover;
   const char* settings = nullptr;
-  // A race ends sooner at its first stale key.
+  // A race lasts at least this long and this many rounds, or until its first stale key.
   std::chrono::milliseconds race_time{600};
+  std::uint64_t race_rounds = 0;
   // For callers with unmap hooks of their own. Each way gets new caches.
   std::function<void(rdmapin_cache*)> cache_created, before_cache_destroyed;
 };
