@@ -41,7 +41,7 @@ struct Request {
 struct Key {
   std::size_t device;
   std::uint64_t value;
-  auto operator<=>(const Key&) const = default;
+  bool operator<(const Key& other) const { return value < other.value; }  // unique over devices
 };
 
 struct Held {
