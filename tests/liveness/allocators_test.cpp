@@ -47,7 +47,7 @@ class PurgingAllocator : public LivenessTest {
         << "the allocator never gave kept memory back";
   }
 };
-RUN_ON_LIVENESS_DEVICES(PurgingAllocator);
+RUN_LONG_TESTS_ON_REAL_DEVICES(PurgingAllocator);
 
 TEST_P(PurgingAllocator, GlibcNeverDeadlocksWithAMiss) {
   const ScopedVariable eager{"GLIBC_TUNABLES",

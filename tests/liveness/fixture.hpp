@@ -2,11 +2,11 @@
 
 #include <sys/prctl.h>
 
-#include <cstdlib>
 #include <stdexcept>
 
 #include "liveness/busy_threads.hpp"
 #include "stress/buffer.hpp"
+#include "stress/devices.hpp"
 #include "stress/footprint.hpp"
 #include "support/fixtures.hpp"
 #include "support/waiting.hpp"
@@ -46,14 +46,4 @@ class LivenessTest : public RealCachingTest {
   Watchdog watchdog_;
 };
 
-// Emulation is slow, so the guest runs only what a host without a card cannot.
-inline std::vector<std::string> liveness_devices() {
-  if (std::getenv("RDMAPIN_TEST_GUEST") != nullptr) return {"verbs"};
-  return {"io_uring", "verbs"};
-}
-
 }  // namespace rdmapin::test
-
-#define RUN_ON_LIVENESS_DEVICES(suite)                                         \
-  INSTANTIATE_TEST_SUITE_P(Real, suite, testing::ValuesIn(liveness_devices()), \
-                           [](const auto& device) { return device.param; })

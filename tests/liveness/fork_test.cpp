@@ -114,7 +114,7 @@ class Forking : public LivenessTest {
   const Mapping kept_{pages(4)};
   std::unique_ptr<Cache> cache_;
 };
-RUN_ON_LIVENESS_DEVICES(Forking);
+RUN_LONG_TESTS_ON_REAL_DEVICES(Forking);
 
 TEST_P(Forking, TheParentsKeysStayFreshWhileAChildSharesItsPages) {
   const BusyThreads busy = keep_busy();

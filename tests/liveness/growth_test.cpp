@@ -76,7 +76,7 @@ class Growth : public LivenessTest {
     run_in_child({}, body);
   }
 };
-RUN_ON_LIVENESS_DEVICES(Growth);
+RUN_LONG_TESTS_ON_REAL_DEVICES(Growth);
 
 TEST_P(Growth, ScatteredBuffersAddNoMappingAndNoMemory) {
   const Cache cache{device(), kSmallCache};

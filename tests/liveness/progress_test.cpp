@@ -11,7 +11,7 @@ namespace rdmapin::test {
 namespace {
 
 class Progress : public LivenessTest {};
-RUN_ON_LIVENESS_DEVICES(Progress);
+RUN_LONG_TESTS_ON_REAL_DEVICES(Progress);
 
 TEST_P(Progress, DeviceCallbacksMayAllocateAndUnmapWatchedMemory) {
   const Cache other{device(), kSmallCache};

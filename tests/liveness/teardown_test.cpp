@@ -6,7 +6,7 @@ namespace rdmapin::test {
 namespace {
 
 class Teardown : public LivenessTest {};
-RUN_ON_LIVENESS_DEVICES(Teardown);
+RUN_LONG_TESTS_ON_REAL_DEVICES(Teardown);
 
 // With one creator the watcher stops each time; with several, its stops and starts meet.
 TEST_P(Teardown, CachesComeAndGoWhileThreadsUnmapAndLeaveNoThreadOrDescriptor) {

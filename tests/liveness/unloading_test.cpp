@@ -8,6 +8,7 @@
 
 #include "liveness/busy_threads.hpp"
 #include "stress/buffer.hpp"
+#include "stress/devices.hpp"
 #include "stress/footprint.hpp"
 #include "support/waiting.hpp"
 
@@ -28,8 +29,7 @@ int load_transfer_and_unload(const std::string& device, Memory memory) {
 }
 
 using Unloading = testing::TestWithParam<std::string>;
-INSTANTIATE_TEST_SUITE_P(Real, Unloading, testing::Values("io_uring", "verbs"),
-                         [](const auto& device) { return device.param; });
+RUN_LONG_TESTS_ON_REAL_DEVICES(Unloading);
 
 TEST_P(Unloading, APluginComesAndGoesWhileThreadsUnmapAndLeavesNothing) {
   Watchdog watchdog;

@@ -62,15 +62,25 @@ void leave_root() {
   }
 }
 
+// On a slow machine a phase runs over its time, until it has done enough to mean something.
+struct PhaseEnd {
+  Clock::time_point time;
+  std::uint64_t transfers;
+
+  bool reached(const Workload& workload) const {
+    return Clock::now() >= time && workload.transfers.value() >= transfers;
+  }
+};
+
 // Each lane is a succession of short-lived threads.
 void run_lane(Workload& workload, Watchdog& watchdog, std::size_t lane, std::uint64_t seed,
-              Clock::time_point end) {
-  for (std::mt19937_64 random{seed}; Clock::now() < end; workload.threads.add()) {
+              PhaseEnd end) {
+  for (std::mt19937_64 random{seed}; !end.reached(workload); workload.threads.add()) {
     watchdog.begin(lane, "starting a thread");
     std::thread{[&] {
       try {
         Worker worker{workload, random()};
-        for (auto left = random() % 2000; left > 0 && Clock::now() < end; --left) {
+        for (auto left = random() % 2000; left > 0 && !end.reached(workload); --left) {
           worker.step(watchdog, lane);
         }
       } catch (const std::exception& error) {
@@ -85,7 +95,8 @@ void run_lane(Workload& workload, Watchdog& watchdog, std::size_t lane, std::uin
 // Gives what is left once all is given back, while the caches still live.
 Footprint run_phase(Workload& workload, Watchdog& watchdog, unsigned lanes, std::mt19937_64& seeds,
                     Clock::duration duration, std::uint64_t idle_pinned_kib) {
-  const Clock::time_point end = Clock::now() + duration;
+  constexpr std::uint64_t kFewestTransfers = 600;
+  const PhaseEnd end{Clock::now() + duration, workload.transfers.value() + kFewestTransfers};
   std::vector<std::jthread> threads;
   for (std::size_t lane = 0; lane < lanes; ++lane) {
     threads.emplace_back(
@@ -146,8 +157,7 @@ bool run(const Options& options) {
             << "stale: " << workload.stale.value() << "\nhangs: 0\n";
   report_cache("whole leases", workload.whole.stats());
   report_cache("split leases", workload.split.stats());
-  bool passed = workload.stale.value() == 0 && workload.transfers.value() > 0 &&
-                end.pinned_kib <= idle_pinned_kib;
+  bool passed = workload.stale.value() == 0 && end.pinned_kib <= idle_pinned_kib;
   passed &= report_flat("pinned KiB", warm.pinned_kib, end.pinned_kib, 0);
   passed &= report_flat("descriptors", warm.descriptors, end.descriptors, 0);
   // The slack is for libc's spare stacks and arenas. A sanitizer's own memory keeps growing.

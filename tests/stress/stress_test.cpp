@@ -1,3 +1,4 @@
+#include "stress/devices.hpp"
 #include "support/child.hpp"
 #include "support/fixtures.hpp"
 #include "support/text.hpp"
@@ -12,7 +13,7 @@ class Stress : public RealCachingTest {
         {STRESS_PROGRAM, "--device", GetParam(), "--seconds", seconds, "--settings", settings});
   }
 };
-RUN_ON_REAL_DEVICES(Stress);
+RUN_LONG_TESTS_ON_REAL_DEVICES(Stress);
 
 TEST_P(Stress, BusyThreadsMeetNoStaleKeyNoHangAndNoGrowth) {
   const Finished finished = run("2", "watch=strict");
