@@ -8,6 +8,7 @@ add_library(rdmapin_support_objects OBJECT
   base/settings.cpp
   base/text.cpp
   base/units.cpp
+  os/backing_pages.cpp
   os/mappings.cpp
   os/memlock.cpp
   os/pages.cpp
@@ -45,7 +46,8 @@ add_library(rdmapin_objects OBJECT
   api/devices.cpp
   api/errors.cpp
   api/handles.cpp
-  api/leases.cpp)
+  api/leases.cpp
+  api/refusals.cpp)
 target_link_libraries(rdmapin_objects PRIVATE rdmapin_internal PkgConfig::URING PkgConfig::IBVERBS)
 set_source_files_properties(api/errors.cpp PROPERTIES
   COMPILE_DEFINITIONS RDMAPIN_VERSION="${PROJECT_VERSION}")

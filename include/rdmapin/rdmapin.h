@@ -133,6 +133,9 @@ typedef struct rdmapin_stats {
   /* Static strings. watch is the mode in force: "off" once userfaultfd has been refused.
    * uncached_reason says why the latest uncached use was not kept, or is "". */
   const char *watch, *uncached_reason;
+  /* On the device where they take most. Without a limit on them, only arenas' huge pages are told
+   * from base pages. */
+  uint64_t page_entries, max_page_entries;
 } rdmapin_stats;
 
 RDMAPIN_API int rdmapin_cache_stats(rdmapin_cache *cache, rdmapin_stats *out);

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include "api/handles.hpp"
+#include "api/refusals.hpp"
 #include "cache/hit.hpp"
-#include "diagnose/registration.hpp"
 
 using namespace rdmapin::core;
 
@@ -11,34 +11,9 @@ namespace {
 constexpr std::uint32_t kKnownFlags = Rights::kAccess | RDMAPIN_EXACT | RDMAPIN_SPLIT |
                                       RDMAPIN_CACHED_ONLY | RDMAPIN_RELAXED_ORDERING;
 
-// A cached-only miss is routine, so it costs no formatting.
-constexpr rdmapin_error kNotCached{-ENOENT, "not-cached",
-                                   "no kept registration covers this range with these rights",
-                                   "acquire it without RDMAPIN_CACHED_ONLY"};
-constexpr rdmapin_error kTooManyThreads{-EAGAIN, "unknown",
-                                        "32767 living threads have used rdmapin already",
-                                        "acquire from fewer threads"};
 constexpr rdmapin_error kEmptyLease{
     -EINVAL, "invalid-argument", "the lease is empty, or it or a copy of it was already released",
     "release each lease once, and only after a successful acquire"};
-
-[[gnu::cold]] int fail_refused(Cache& cache, const Refusal& refusal) {
-  const Device& device = cache.devices()[refusal.device];
-  switch (refusal.kind) {
-    case Refusal::Kind::not_cached:
-      return fail(kNotCached);
-    case Refusal::Kind::too_many_threads:
-      return fail(kTooManyThreads);
-    case Refusal::Kind::too_large:
-      return fail(region_too_large(device.traits(), refusal.range.size()));
-    case Refusal::Kind::unsupported_access:
-      return fail(unsupported_access(device.traits(), refusal.rights));
-    default:
-      return fail(explain({refusal.code, refusal.range, refusal.rights, device.traits(),
-                           device.regions(), refusal.own.regions, refusal.own.bytes, own_memlock(),
-                           MappingTable{}.overlapping(refusal.range)}));
-  }
-}
 
 int acquire_checked(Cache& cache, const rdmapin_request& request, rdmapin_lease& out,
                     Cache::Settled& settled) {

@@ -57,6 +57,10 @@ const char* id_of(Cause cause) {
       return "forked-child";
     case Cause::out_of_memory:
       return "out-of-memory";
+    case Cause::cancelled:
+      return "cancelled";
+    case Cause::pool_empty:
+      return "pool-empty";
     case Cause::unknown:
       break;
   }

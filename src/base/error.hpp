@@ -33,6 +33,8 @@ enum class Cause : std::uint8_t {
   not_cached,
   forked_child,
   out_of_memory,
+  cancelled,
+  pool_empty,
   unknown,
 };
 

@@ -27,9 +27,11 @@ Cache::Cache(std::span<Device* const> devices, const Settings& settings)
       watch_(settings.watch),
       devices_(devices),
       eager_(settings.eager_access & devices_.rights()),
-      limits_(devices_.limits(settings)),
-      stamp_count_(stamps_for(limits_)),
-      pool_(stamp_count_) {
+      settings_(settings),
+      counts_pages_(devices_.limits(settings, {}).page_entries != kUnlimited),
+      stamp_count_(stamps_for(devices_.limits(settings, {}))),
+      pool_(stamp_count_),
+      limits_(devices_.limits(settings, {})) {
   stats_.uncached_reason = "";
   const DeviceCalls usual = devices_.thread_safe() ? DeviceCalls::background : DeviceCalls::caller;
   if (settings.device_calls.value_or(usual) == DeviceCalls::background) {
@@ -96,6 +98,8 @@ rdmapin_stats Cache::stats() {
   devices_.add_to(stats);
   stats.regions = registered_.regions;
   stats.pinned_bytes = registered_.bytes;
+  stats.page_entries = registered_.page_entries;
+  stats.max_page_entries = limits_.page_entries;
   stats.max_regions = limits_.regions;
   stats.max_bytes = limits_.bytes;
   const bool refused = watcher_ != nullptr && watcher_->refusal() != nullptr;

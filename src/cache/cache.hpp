@@ -62,12 +62,20 @@ class Cache final : private MemoryListener {
   // For a lease that try_release turned down. Empty if another copy of it got there first.
   std::optional<int> release_unshared(Entry& entry, rdmapin_lease& lease);
 
+  // Registers a stable range for as long as the lease is out, under as many keys as it takes and
+  // with these rights only. It is never evicted, and requests inside it hit. May throw, as acquire.
+  Refusal attach(const Region& region, const JobRunner& runner, rdmapin_lease& out);
+  // Ends that lease and revokes its range. On -EBUSY and -EDEADLK the lease is still out.
+  int detach(rdmapin_lease& lease, std::uint64_t& leases_in_the_way);
+
   // Ends a lease of a batch that failed, and drops the entry if that batch made it.
   void roll_back(rdmapin_lease& lease);
 
   void invalidate(Range range) noexcept;
   // These return 0 or a negative errno: a device's, or -EDEADLK from inside a device call.
-  int revoke(Range range, std::uint64_t& leases_in_the_way);
+  int revoke(Range range, std::uint64_t& leases_in_the_way) {
+    return revoke(range, nullptr, leases_in_the_way);
+  }
   int flush();
   int progress();
 
@@ -120,6 +128,7 @@ class Cache final : private MemoryListener {
   // miss.cpp
   std::optional<Refusal> miss(Reader& reader, Range wanted, std::uint32_t flags, Found found,
                               Settled settled, rdmapin_lease& out);
+  std::optional<Refusal> serve(Miss& miss, rdmapin_lease& out);
   bool begin(Miss& miss);
   void make_table_room(Lock& lock);
   void decide_keeping(Miss& miss);
@@ -132,6 +141,9 @@ class Cache final : private MemoryListener {
   // reclaim.cpp
   void memory_gone(Range range) noexcept override;
   Entries live_overlapping(Range range) const;
+  int revoke(Range range, rdmapin_lease* ending, std::uint64_t& leases_in_the_way);
+  void charge(const Entry& entry);
+  void discharge(const Entry& entry);
   void kill(Entry& entry);
   void bury(Entry& entry);
   void scan_holds();
@@ -165,7 +177,8 @@ class Cache final : private MemoryListener {
   const WatchMode watch_;
   DeviceSet devices_;
   const Rights eager_;
-  const Usage limits_;
+  const Settings settings_;
+  const bool counts_pages_;  // whether a miss must find out the size of its pages
   const std::size_t stamp_count_;
 
   alignas(64) std::mutex mutex_;
@@ -181,8 +194,10 @@ class Cache final : private MemoryListener {
   IntrusiveList<Reaping> reapers_;
   std::uint64_t reaps_ = 0;
   std::set<Range, Before> stable_;
+  Usage limits_;
   Usage registered_;
-  Usage budgeted_;  // pending entries too; not oversize ones, nor those being deregistered
+  Usage resident_;
+  Usage budgeted_;  // pending entries too, but not those being deregistered
   std::size_t oversize_count_ = 0;
   std::uint32_t scans_ = 0;
   std::size_t holds_scanned_ = 0;

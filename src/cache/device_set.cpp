@@ -29,7 +29,17 @@ bool is_charged(const Device& device) {
   return charge == MemlockCharge::process || charge == MemlockCharge::user;
 }
 
-std::uint64_t half_of(std::uint64_t limit) { return limit == kUnlimited ? limit : limit / 2; }
+std::uint64_t page_entries_on(const Device& device, const Entry& entry) {
+  std::uint64_t entries = 0;
+  for (std::uint64_t number = 0; number < entry.pieces(); ++number) {
+    entries += device.page_entries_for(entry.region(number));
+  }
+  return entries;
+}
+
+std::uint64_t half_left(std::uint64_t limit, std::uint64_t taken) {
+  return limit == kUnlimited ? limit : (limit - std::min(limit, taken)) / 2;
+}
 
 }  // namespace
 
@@ -59,25 +69,36 @@ bool DeviceSet::competes_with(const Device& other) const {
 }
 
 // The defaults leave half of everything to the program's own queues and registrations.
-Usage DeviceSet::limits(const Settings& settings) const {
+Usage DeviceSet::limits(const Settings& settings, const Usage& resident) const {
   Usage limit{kDefaultRegions, physical_memory() / 8, kUnlimited};
   std::uint64_t may_be_charged = 0;
   for (const Device* device : devices_) {
     const DeviceTraits& traits = device->traits();
-    limit.regions = std::min(limit.regions, half_of(traits.max_regions));
-    limit.page_entries = std::min(limit.page_entries, half_of(traits.max_page_entries));
+    limit.regions = std::min(limit.regions, half_left(traits.max_regions, resident.regions));
+    limit.page_entries =
+        std::min(limit.page_entries, half_left(traits.max_page_entries, resident.page_entries));
     if (traits.charge != MemlockCharge::none) ++may_be_charged;
   }
-  if (may_be_charged != 0) limit.bytes = std::min(limit.bytes, memlock_limit_ / 2 / may_be_charged);
+  // Each device pins the same pages again, and is charged again.
+  if (may_be_charged != 0) {
+    limit.bytes = std::min(limit.bytes, half_left(memlock_limit_ / may_be_charged, resident.bytes));
+  }
   return {settings.max_regions.value_or(limit.regions), settings.max_bytes.value_or(limit.bytes),
           settings.max_page_entries.value_or(limit.page_entries)};
+}
+
+std::uint32_t DeviceSet::page_entries(const Entry& entry) const {
+  std::uint64_t most = 0;
+  for (const Device* device : devices_) most = std::max(most, page_entries_on(*device, entry));
+  return static_cast<std::uint32_t>(std::min<std::uint64_t>(most, UINT32_MAX));
 }
 
 Refusal DeviceSet::lay_out(Range wanted, std::uint32_t flags, Layout& out) const {
   const Rights rights{flags};
   const PageSize page = base_page();
   const std::uint64_t largest = devices_[smallest_]->traits().max_region_bytes;
-  out = {(flags & RDMAPIN_EXACT) != 0 ? wanted : wanted.whole_pages(page), largest};
+  out.range = (flags & RDMAPIN_EXACT) != 0 ? wanted : wanted.whole_pages(page);
+  out.piece_bytes = largest;
   if (wanted.size() <= largest) {
     // Rounding to pages must not push a request over the limit.
     if (out.range.size() > largest) out.range = wanted;
@@ -87,6 +108,7 @@ Refusal DeviceSet::lay_out(Range wanted, std::uint32_t flags, Layout& out) const
     // Pieces end on page boundaries, so that no page is pinned twice.
     if (largest < page.bytes()) out.range = wanted;
     out.piece_bytes = largest < page.bytes() ? largest : page.round_down(largest);
+    if (largest >= out.page.bytes()) out.piece_bytes = out.page.round_down(out.piece_bytes);
     out.pieces = divide_up(out.range.size(), out.piece_bytes);
     // A wild length must fail as such, before a table of keys is allocated for it.
     if (out.range.size() > physical_memory() && !fully_mapped(wanted.whole_pages(page))) {
@@ -120,44 +142,71 @@ bool DeviceSet::could_ever_fit(const Refusal& refusal, const Entry& entry) const
   if (!refusal.shortage()) return false;
   const DeviceTraits& traits = devices_[refusal.device]->traits();
   const Usage usage = entry.usage();
-  if (usage.page_entries > traits.max_page_entries) return false;
+  if (page_entries_on(*devices_[refusal.device], entry) > traits.max_page_entries) return false;
   if (refusal.code != -ENOMEM || traits.charge == MemlockCharge::none) return true;
   return usage.bytes <= physical_memory() &&
          (usage.bytes <= memlock_limit_ || usage.bytes <= own_memlock().effective_limit());
 }
 
-Refusal DeviceSet::register_entry(Entry& entry) {
+Refusal DeviceSet::register_region(const Entry& entry, std::size_t slot, rdmapin_keys& keys) {
   const InsideCall inside;
-  for (std::size_t index = 0; index < size(); ++index) {
-    for (std::uint64_t number = 0; number < entry.pieces(); ++number) {
-      const Range piece = entry.piece(number);
-      rdmapin_keys keys;
-      if (const int code = devices_[index]->register_region(piece, entry.rights, keys)) {
-        const Usage own{number, piece.begin - entry.range().begin + index * entry.range().size()};
-        return {Refusal::Kind::device, code, index, piece, entry.rights, own};
-      }
-      registrations_.fetch_add(1, std::memory_order_relaxed);
-      if (index == 0 && number == 0) entry.hot().keys = keys;
-      if (entry.table) entry.table->keys.push_back(keys);
-    }
+  const std::size_t index = slot / entry.pieces();
+  Device& device = *devices_[index];
+  const Region region = entry.region(slot % entry.pieces());
+  const int code = device.register_region(region, keys);
+  if (code == 0) {
+    registrations_.fetch_add(1, std::memory_order_relaxed);
+    return {};
   }
-  return {};
+  const Usage besides{
+      entry.pieces() - 1,
+      saturating_multiply(entry.range().size(), std::max<std::uint64_t>(charged_, 1)) -
+          region.range.size(),
+      page_entries_on(device, entry) - device.page_entries_for(region)};
+  return {Refusal::Kind::device, code, index, region.range, region.rights, besides, region.page};
 }
 
+Refusal DeviceSet::register_entry(Entry& entry, const JobRunner* runner, bool may_use_threads) {
+  if (!entry.table) return register_region(entry, 0, entry.hot().keys);
+  auto& slots = entry.table->slots;
+  std::mutex mutex;
+  Refusal first;
+  const auto job = [&](std::size_t slot) {
+    const Refusal refusal = register_region(entry, slot, slots[slot].keys);
+    slots[slot].registered = !refusal;
+    const std::lock_guard lock{mutex};
+    if (!first) first = refusal;
+    return !refusal;
+  };
+  if (runner == nullptr) {
+    for (std::size_t slot = 0; slot < slots.size() && job(slot);) ++slot;
+  } else if (!(*runner)(slots.size(), may_use_threads, job) && !first) {
+    first = {Refusal::Kind::cancelled, -ECANCELED};
+  }
+  entry.hot().keys = slots[0].keys;
+  for (const KeyTable::Slot& slot : slots) first.rolled_back += slot.registered ? 1 : 0;
+  return first;
+}
+
+// A region whose deregistration failed before was announced then.
 int DeviceSet::deregister_entry(Entry& entry, bool announce) {
-  // A region whose deregistration failed was announced then.
-  bool announced = entry.failed_deregistrations != 0;
-  if (!entry.table) return deregister(0, entry.range(), entry.hot().keys, announce && !announced);
-  for (auto& keys = entry.table->keys; !keys.empty(); keys.pop_back(), announced = false) {
-    const std::size_t last = keys.size() - 1;
-    const int code = deregister(last / entry.pieces(), entry.piece(last % entry.pieces()),
-                                keys.back(), announce && !announced);
-    if (code != 0) return code;
+  if (!entry.table) {
+    return deregister(0, entry.region(0), entry.hot().keys,
+                      announce && entry.failed_deregistrations == 0);
   }
-  return 0;
+  int failure = 0;
+  for (std::size_t index = entry.table->slots.size(); index-- > 0;) {
+    KeyTable::Slot& slot = entry.table->slots[index];
+    if (!slot.registered) continue;
+    const int code = deregister(index / entry.pieces(), entry.region(index % entry.pieces()),
+                                slot.keys, announce && !std::exchange(slot.announced, true));
+    slot.registered = code != 0;
+    if (failure == 0) failure = code;
+  }
+  return failure;
 }
 
-int DeviceSet::deregister(std::size_t device, Range range, const rdmapin_keys& keys,
+int DeviceSet::deregister(std::size_t device, const Region& region, const rdmapin_keys& keys,
                           bool announce) {
   const InsideCall inside;
   std::unique_lock lock{callback_mutex_};
@@ -165,14 +214,15 @@ int DeviceSet::deregister(std::size_t device, Range range, const rdmapin_keys& k
   void* const user = callback_user_;
   lock.unlock();
   if (announce && callback != nullptr) {
-    const rdmapin_segment region{range.pointer(), range.size(), keys.remote_base, keys};
+    const rdmapin_segment segment{region.range.pointer(), region.range.size(), keys.remote_base,
+                                  keys};
     // The key goes whatever the callback does.
     foreign_call([&] {
-      callback(user, device, &region);
+      callback(user, device, &segment);
       return 0;
     });
   }
-  const int code = devices_[device]->deregister_region(keys);
+  const int code = devices_[device]->deregister_region(region, keys);
   if (code == 0) ++all_deregistrations;
   (code == 0 ? deregistrations_ : failed_deregistrations_).fetch_add(1, std::memory_order_relaxed);
   return code;

@@ -2,13 +2,16 @@
 
 #include <atomic>
 #include <cerrno>
+#include <functional>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "base/settings.hpp"
 #include "cache/entry.hpp"
 #include "device/device.hpp"
+#include "os/pages.hpp"
 
 namespace rdmapin::core {
 
@@ -20,6 +23,7 @@ struct Refusal {
     too_large,
     unsupported_access,
     too_many_threads,
+    cancelled,
     device,  // refused, or is certain to
   };
   Kind kind = Kind::none;
@@ -27,8 +31,10 @@ struct Refusal {
   std::size_t device = 0;
   Range range;  // the region that was refused
   Rights rights;
-  // What this acquire needs besides: regions on that device, and bytes on all devices.
+  // What this acquire needs besides: regions and page entries on that device, and bytes on all.
   Usage own;
+  std::optional<PageSize> page;
+  std::uint64_t rolled_back = 0;  // regions
 
   explicit operator bool() const { return kind != Kind::none; }
   bool shortage() const { return code == -ENOMEM || code == -EAGAIN || code == -ENOSPC; }
@@ -39,7 +45,13 @@ struct Layout {
   Range range;
   std::uint64_t piece_bytes = 0;
   std::uint64_t pieces = 1;
+  PageSize page = base_page();
 };
+
+// Runs job(0) to job(count - 1), on several threads if that is allowed, and waits for them. It
+// starts no more after one has returned false. False if it was cancelled.
+using JobRunner = std::function<bool(std::size_t count, bool may_use_threads,
+                                     const std::function<bool(std::size_t)>& job)>;
 
 // A cache's devices, used as one. No lock of the cache is held during these calls.
 class DeviceSet {
@@ -56,8 +68,9 @@ class DeviceSet {
   // Whether dropping entries here can make room on `other`.
   bool competes_with(const Device& other) const;
 
-  // The limits that the settings give, with defaults for the rest.
-  Usage limits(const Settings& settings) const;
+  // The limits that the settings give, with defaults for the rest, out of what arenas leave.
+  Usage limits(const Settings& settings, const Usage& resident) const;
+  std::uint32_t page_entries(const Entry& entry) const;
 
   // Refuses what no eviction could make room for.
   Refusal lay_out(Range wanted, std::uint32_t flags, Layout& out) const;
@@ -65,7 +78,7 @@ class DeviceSet {
   bool could_ever_fit(const Refusal& refusal, const Entry& entry) const;
 
   // Stops at the first refusal. What was registered until then is left for deregister.
-  Refusal register_entry(Entry& entry);
+  Refusal register_entry(Entry& entry, const JobRunner* runner, bool may_use_threads);
   // Returns the first failure. A later call goes on from there.
   int deregister_entry(Entry& entry, bool announce);
 
@@ -77,7 +90,8 @@ class DeviceSet {
   void add_to(rdmapin_stats& stats) const;
 
  private:
-  int deregister(std::size_t device, Range range, const rdmapin_keys& keys, bool announce);
+  Refusal register_region(const Entry& entry, std::size_t slot, rdmapin_keys& keys);
+  int deregister(std::size_t device, const Region& region, const rdmapin_keys& keys, bool announce);
   Refusal refuse_for_memlock(const Layout& layout, Rights rights) const;
 
   std::vector<Device*> devices_;

@@ -2,6 +2,7 @@
 
 #include <rdmapin/rdmapin.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -10,6 +11,7 @@
 #include "base/range.hpp"
 #include "base/rights.hpp"
 #include "cache/usage.hpp"
+#include "device/device.hpp"
 
 namespace rdmapin::core {
 
@@ -19,8 +21,17 @@ class Cache;
 struct KeyTable {
   std::uint64_t piece_bytes = 0;
   std::uint64_t pieces = 0;
-  // Device by device. Registration appends, and deregistration removes from the back.
-  std::vector<rdmapin_keys> keys;
+  struct Slot {
+    rdmapin_keys keys{};
+    bool registered = false;
+    bool announced = false;
+  };
+  std::vector<Slot> slots;  // device by device
+
+  bool any_registered() const {
+    return std::any_of(slots.begin(), slots.end(),
+                       [](const Slot& slot) { return slot.registered; });
+  }
 };
 
 // A request's flags as a set of bits that an entry must grant, so that a hit judges rights,
@@ -41,6 +52,11 @@ struct alignas(64) Entry {
     suspended,  // in the index, while a revoke looks for leases
     unshared,   // belongs to one lease, and is deregistered at its release
     dead,       // waits for its last lease, then for deregistration
+  };
+  enum class Account : std::uint8_t {
+    budgeted,
+    oversize,  // alone over a limit: outside the budget, and dropped once idle
+    resident,  // an arena's: never evicted, and what it takes lowers the default limits
   };
   static constexpr std::int32_t kDeniesAll = -1;
   // An entry that must settle denies this flag, which marks it without a second load.
@@ -64,19 +80,23 @@ struct alignas(64) Entry {
   Entry* next = nullptr;
   Cache* cache = nullptr;
   std::unique_ptr<KeyTable> table;
-  std::uint64_t page_entries = 0;
   std::uint64_t last_use = 0;
+  std::uint32_t page_entries = 0;  // on the device where it takes most
   std::uint32_t heap_position = 0;
   std::uint32_t held_in_scan = 0;
   Rights rights;
   std::atomic<Phase> phase{Phase::free};
   std::atomic<bool> must_settle{false};
-  bool oversize = false;  // alone over a limit: outside the budget, and dropped once idle
+  Account account = Account::budgeted;
+  std::uint8_t page_shift = 0;
   std::uint8_t failed_deregistrations = 0;
 
   Range range() const {
     return {hot().begin.load(std::memory_order_relaxed), hot().end.load(std::memory_order_relaxed)};
   }
+  bool budgeted() const { return account == Account::budgeted; }
+  bool oversize() const { return account == Account::oversize; }
+  bool resident() const { return account == Account::resident; }
   std::uint64_t pieces() const { return table ? table->pieces : 1; }
   Usage usage() const { return {pieces(), range().size(), page_entries}; }
 
@@ -90,13 +110,18 @@ struct alignas(64) Entry {
     return {start, start + std::min(table->piece_bytes, whole.end - start)};
   }
 
+  Region region(std::uint64_t number) const {
+    return {piece(number), rights, PageSize{std::uint64_t{1} << page_shift}};
+  }
+
   // The start of `wanted`, as far as one key reaches.
   rdmapin_segment segment(std::size_t device, Range wanted) const {
     const std::uint64_t number = piece_at(wanted.begin);
-    const rdmapin_keys& found = table ? table->keys[device * table->pieces + number] : hot().keys;
-    const Range region = piece(number);
-    return {wanted.pointer(), std::min(wanted.end, region.end) - wanted.begin,
-            found.remote_base + (wanted.begin - region.begin), found};
+    const rdmapin_keys& found =
+        table ? table->slots[device * table->pieces + number].keys : hot().keys;
+    const Range under_key = piece(number);
+    return {wanted.pointer(), std::min(wanted.end, under_key.end) - wanted.begin,
+            found.remote_base + (wanted.begin - under_key.begin), found};
   }
 
   // Lets lookups in. Everything else must have been written.

@@ -4,6 +4,7 @@
 
 #include "cache/cache.hpp"
 #include "cache/siblings.hpp"
+#include "os/backing_pages.hpp"
 
 namespace rdmapin::core {
 
@@ -14,6 +15,7 @@ struct Cache::Miss {
   Settled settled;
   const char* uncached_reason = nullptr;
 
+  const JobRunner* runner = nullptr;  // only for a resident entry
   Layout layout;
   std::unique_ptr<KeyTable> table;
   Hold* hold = nullptr;
@@ -31,6 +33,7 @@ struct Cache::Miss {
     return now < *waiting_until && device.still_unpinning();
   }
 
+  bool resident() const { return runner != nullptr; }
   bool exact() const { return (flags & RDMAPIN_EXACT) != 0; }
   bool shareable() const { return !exact() && uncached_reason == nullptr; }
 };
@@ -40,19 +43,36 @@ std::optional<Refusal> Cache::miss(Reader& reader, Range wanted, std::uint32_t f
                                    Settled settled, rdmapin_lease& out) {
   Miss miss{reader, wanted, flags, settled};
   if (found == Found::unsettled) miss.uncached_reason = "another thread was still unmapping memory";
-  if (const Refusal refusal = devices_.lay_out(wanted, flags, miss.layout)) return refusal;
-  if (miss.layout.pieces > 1 || devices_.size() > 1) {
+  if (counts_pages_) miss.layout.page = measure_backing(wanted).smallest;
+  return serve(miss, out);
+}
+
+Refusal Cache::attach(const Region& region, const JobRunner& runner, rdmapin_lease& out) {
+  Reader* const reader = own_reader();
+  if (reader == nullptr) return {Refusal::Kind::too_many_threads, -EAGAIN};
+  Miss miss{*reader, region.range, region.rights.bits() | RDMAPIN_SPLIT, Settled::not_asked};
+  miss.runner = &runner;
+  miss.layout.page = region.page;
+  miss.stable = true;
+  return *serve(miss, out);
+}
+
+std::optional<Refusal> Cache::serve(Miss& miss, rdmapin_lease& out) {
+  if (const Refusal refusal = devices_.lay_out(miss.wanted, miss.flags, miss.layout))
+    return refusal;
+  if (miss.layout.pieces > 1 || devices_.size() > 1 || miss.resident()) {
     miss.table = std::make_unique<KeyTable>(KeyTable{miss.layout.piece_bytes, miss.layout.pieces});
-    miss.table->keys.reserve(miss.layout.pieces * devices_.size());
+    miss.table->slots.resize(miss.layout.pieces * devices_.size());
   }
-  miss.hold = &reader.free_hold();
+  miss.hold = &miss.reader.free_hold();
   if (!begin(miss)) return std::nullopt;
 
   Refusal refusal;
   try {
     decide_keeping(miss);
     refusal = register_with_retries(miss);
-  } catch (const std::bad_alloc&) {
+  } catch (const std::exception&) {
+    if (miss.entry->table) devices_.deregister_entry(*miss.entry, false);
     abandon(miss);
     throw;
   }
@@ -62,7 +82,7 @@ std::optional<Refusal> Cache::miss(Reader& reader, Range wanted, std::uint32_t f
   }
   commit(miss);
   const bool unshared = !miss.shareable();
-  fill(out, *miss.entry, wanted, *miss.hold, *miss.hold | (unshared ? kUnsharedLease : 0));
+  fill(out, *miss.entry, miss.wanted, *miss.hold, *miss.hold | (unshared ? kUnsharedLease : 0));
   out.opaque[kMissedWord] = 1;
   return Refusal{};
 }
@@ -112,7 +132,8 @@ bool Cache::begin(Miss& miss) {
   make_table_room(lock);
   const Range range = miss.layout.range;
   Rights rights{miss.flags};
-  if (miss.shareable()) {
+  const bool ordinary = miss.shareable() && !miss.resident();
+  if (ordinary) {
     if (kept(miss.wanted, miss.flags)) return false;
     for (const Entry& other : pending_) {
       if (other.phase == Entry::Phase::pending && other.range().covers(miss.wanted) &&
@@ -140,14 +161,16 @@ bool Cache::begin(Miss& miss) {
   entry.hot().end.store(range.end, std::memory_order_relaxed);
   entry.cache = this;
   entry.table = std::move(miss.table);
-  entry.page_entries = range.whole_pages(base_page()).size() / base_page().bytes();
-  entry.rights = miss.shareable() ? rights | eager_ : rights;
+  entry.page_shift = static_cast<std::uint8_t>(std::countr_zero(miss.layout.page.bytes()));
+  entry.rights = ordinary ? rights | eager_ : rights;
+  entry.page_entries = devices_.page_entries(entry);
   entry.must_settle.store(false, std::memory_order_relaxed);
-  entry.oversize = !entry.usage().fits(limits_);
+  entry.account = entry.usage().fits(limits_) ? Entry::Account::budgeted : Entry::Account::oversize;
+  if (miss.resident()) entry.account = Entry::Account::resident;
   entry.failed_deregistrations = 0;
   entry.phase.store(miss.shareable() ? Entry::Phase::pending : Entry::Phase::doomed,
                     std::memory_order_relaxed);
-  if (!entry.oversize) budgeted_ += entry.usage();
+  charge(entry);
   pending_.push(entry);
   ++pending_count_;
   miss.entry = &entry;
@@ -177,7 +200,7 @@ void Cache::decide_keeping(Miss& miss) {
 
 Refusal Cache::register_once(Miss& miss) {
   Entry& entry = *miss.entry;
-  Refusal refusal = devices_.register_entry(entry);
+  Refusal refusal = devices_.register_entry(entry, miss.runner, janitor_.has_value());
   if (!refusal || !entry.table) return refusal;
   // All or nothing. If even the rollback fails, abandon hands the rest to the janitor.
   if (devices_.deregister_entry(entry, false) != 0) miss.unusable = true;
@@ -188,7 +211,7 @@ Refusal Cache::register_with_retries(Miss& miss) {
   Entry& entry = *miss.entry;
   const Rights asked{miss.flags};
   if (miss.unusable) return {Refusal::Kind::device, -EFAULT, 0, entry.range(), asked};
-  {
+  if (!miss.resident()) {
     Lock lock{mutex_};
     keep_within_budget(lock);
   }
@@ -219,8 +242,9 @@ Refusal Cache::register_with_retries(Miss& miss) {
       std::this_thread::sleep_for(std::chrono::milliseconds{20});
     } else {
       // Another thread may have dropped the last idle entries between the refusal and our look.
-      const std::uint64_t rolled_back = refusal.device * entry.pieces() + refusal.own.regions;
-      if (DeviceSet::deregistrations_in_process() == deregistrations + rolled_back) return refusal;
+
+      if (DeviceSet::deregistrations_in_process() == deregistrations + refusal.rolled_back)
+        return refusal;
       ++rounds;
     }
   }
@@ -243,8 +267,9 @@ void Cache::commit(Miss& miss) {
     if (miss.upgrade) ++stats_.upgrades;
     const std::uint64_t now = clock_.load(std::memory_order_relaxed) + kClockStep;
     clock_.store(now, std::memory_order_relaxed);
-    entry.last_use = entry.oversize ? 0 : now;
-    if (entry.oversize) ++oversize_count_;
+    entry.last_use = entry.oversize() ? 0 : now;
+    if (entry.resident()) entry.last_use = kUnlimited;
+    if (entry.oversize()) ++oversize_count_;
     supersede(entry);
     entry.open();
     index_.insert(entry);
@@ -263,9 +288,10 @@ void Cache::commit(Miss& miss) {
 
 // Retires the entries at its start that the new one makes redundant. Their leases stay valid.
 void Cache::supersede(const Entry& by) {
-  if (by.oversize || by.pieces() > 1) return;
+  if (by.oversize() || by.pieces() > 1) return;
   for (Entry& entry : live_overlapping({by.range().begin, by.range().begin + 1})) {
-    if (by.range().covers(entry.range()) && by.rights.serves(entry.rights)) kill(entry);
+    if (!entry.resident() && by.range().covers(entry.range()) && by.rights.serves(entry.rights))
+      kill(entry);
   }
 }
 
@@ -276,12 +302,12 @@ void Cache::abandon(Miss& miss) {
   pending_.remove(entry);
   --pending_count_;
   miss.hold->store(0, std::memory_order_release);
-  if (entry.table && !entry.table->keys.empty()) {
+  if (entry.table && entry.table->any_registered()) {
     registered_ += entry.usage();
     bury(entry);
     wake_janitor();
   } else {
-    if (!entry.oversize) budgeted_ -= entry.usage();
+    discharge(entry);
     freed_after_unlock = std::move(entry.table);
     pool_.give_back(entry);
   }

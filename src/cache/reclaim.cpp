@@ -31,10 +31,20 @@ Cache::Entries Cache::live_overlapping(Range range) const {
   return found;
 }
 
+void Cache::charge(const Entry& entry) {
+  if (entry.budgeted()) budgeted_ += entry.usage();
+  if (entry.resident()) limits_ = devices_.limits(settings_, resident_ += entry.usage());
+}
+
+void Cache::discharge(const Entry& entry) {
+  if (entry.budgeted()) budgeted_ -= entry.usage();
+  if (entry.resident()) limits_ = devices_.limits(settings_, resident_ -= entry.usage());
+}
+
 void Cache::kill(Entry& entry) {
   index_.erase(entry);
   recency_.erase(entry);
-  if (entry.oversize) --oversize_count_;
+  if (entry.oversize()) --oversize_count_;
   closed_since_fence_ = true;
   bury(entry);
 }
@@ -90,7 +100,7 @@ bool Cache::over_budget() const { return oversize_count_ != 0 || !budgeted_.fits
 Usage Cache::usage_after_reaping() const {
   Usage usage = budgeted_;
   for (const Entry& entry : dead_) {
-    if (!held(entry) && !entry.oversize && entry.failed_deregistrations == 0)
+    if (!held(entry) && entry.budgeted() && entry.failed_deregistrations == 0)
       usage -= entry.usage();
   }
   return usage;
@@ -104,13 +114,13 @@ void Cache::evict_until(const Usage& target) {
   // Bounded, since hits go on meanwhile and could keep every entry looking newer.
   std::size_t reprieves = recency_.size();
   while (Entry* entry = recency_.oldest()) {
-    if (!entry->oversize && usage.fits(target)) break;
+    if (entry->resident() || (entry->budgeted() && usage.fits(target))) break;
     if (held(*entry)) {
       recency_.erase(*entry);
       in_use.push(*entry);
       continue;
     }
-    if (!entry->oversize) {
+    if (entry->budgeted()) {
       std::uint64_t used = 0;
       for (const Reader& reader : all_readers_) used = std::max(used, reader.last_use(*entry));
       if (used > entry->last_use && reprieves > 0) {
@@ -124,7 +134,7 @@ void Cache::evict_until(const Usage& target) {
     ++stats_.evictions;
   }
   for (Entry& entry : in_use) {
-    if (!entry.oversize) entry.last_use = clock_.load(std::memory_order_relaxed) + kClockStep - 1;
+    if (entry.budgeted()) entry.last_use = clock_.load(std::memory_order_relaxed) + kClockStep - 1;
     recency_.insert(entry);
   }
 }
@@ -147,9 +157,7 @@ Cache::Reaped Cache::reap(Lock& lock, bool retry_failed) {
 Cache::Reaped Cache::deregister(Lock& lock, Entries batch) {
   Reaped reaped;
   if (batch.empty()) return reaped;
-  for (const Entry& entry : batch) {
-    if (!entry.oversize) budgeted_ -= entry.usage();
-  }
+  for (const Entry& entry : batch) discharge(entry);
   Reaping reaping{++reaps_, std::this_thread::get_id()};
   reapers_.push(reaping);
   lock.unlock();
@@ -174,7 +182,7 @@ Cache::Reaped Cache::deregister(Lock& lock, Entries batch) {
   for (Entry& entry : failed) {
     // The key still works, so it must not be forgotten.
     if (still_to_reap(entry)) ++entry.failed_deregistrations;
-    if (!entry.oversize) budgeted_ += entry.usage();
+    charge(entry);
     bury(entry);
     wake_janitor();
   }
@@ -273,7 +281,11 @@ int Cache::flush() { return drop_idle({}, true); }
 
 int Cache::progress() { return drop_idle(limits_, false); }
 
-int Cache::revoke(Range range, std::uint64_t& leases_in_the_way) {
+int Cache::detach(rdmapin_lease& lease, std::uint64_t& leases_in_the_way) {
+  return revoke(leased_entry(lease)->range(), &lease, leases_in_the_way);
+}
+
+int Cache::revoke(Range range, rdmapin_lease* ending, std::uint64_t& leases_in_the_way) {
   Lock lock{mutex_};
   if (DeviceSet::inside_call() && !reapers_.empty()) return -EDEADLK;
   const Entries targets = live_overlapping(range);
@@ -287,6 +299,7 @@ int Cache::revoke(Range range, std::uint64_t& leases_in_the_way) {
       if (entry.phase != Entry::Phase::free && entry.range().overlaps(range)) ++leases_in_the_way;
     });
   }
+  if (ending != nullptr) --leases_in_the_way;
   if (!fenced || leases_in_the_way != 0) {
     for (Entry& entry : targets) entry.open();
     return fenced ? -EBUSY : -EPERM;
@@ -294,6 +307,12 @@ int Cache::revoke(Range range, std::uint64_t& leases_in_the_way) {
   for (Entry& entry : targets) {
     kill(entry);
     ++stats_.invalidations;
+  }
+  if (ending != nullptr) {
+    Entry& entry = *leased_entry(*ending);
+    if (entry.phase == Entry::Phase::unshared) bury(entry);
+    hold_of(*ending)->store(0);
+    clear(*ending);
   }
   // Closed and unheld at the scan above, so these need no second look.
   const auto take_dead = [&] {

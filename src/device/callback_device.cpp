@@ -26,11 +26,13 @@ class CallbackDevice final : public Device {
         user_(user) {}
 
  private:
-  int pin(Range range, Rights rights, rdmapin_keys& keys) override {
-    return foreign_call(
-        [&] { return ops_.reg(user_, range.pointer(), range.size(), rights.bits(), &keys); });
+  int pin(const Region& region, rdmapin_keys& keys) override {
+    return foreign_call([&] {
+      return ops_.reg(user_, region.range.pointer(), region.range.size(), region.rights.bits(),
+                      &keys);
+    });
   }
-  int unpin(const rdmapin_keys& keys) override {
+  int unpin(const Region& /*region*/, const rdmapin_keys& keys) override {
     return foreign_call([&] { return ops_.dereg(user_, &keys); });
   }
 

@@ -5,6 +5,17 @@
 #include "os/process.hpp"
 
 namespace rdmapin::core {
+namespace {
+
+bool take(std::atomic<std::uint64_t>& used, std::uint64_t amount, std::uint64_t limit) {
+  std::uint64_t before = used;
+  do {
+    if (amount > limit - before) return false;
+  } while (!used.compare_exchange_weak(before, before + amount));
+  return true;
+}
+
+}  // namespace
 
 Device::Device(DeviceTraits traits)
     : traits_(std::move(traits)), generation_(process_generation()) {}
@@ -13,20 +24,23 @@ bool Device::inherited() const {
   return traits_.bound_to_process && generation_ != process_generation();
 }
 
-int Device::register_region(Range range, Rights rights, rdmapin_keys& keys) {
-  std::uint64_t taken = regions_;
-  do {
-    if (taken >= traits_.max_regions) return -ENOSPC;
-  } while (!regions_.compare_exchange_weak(taken, taken + 1));
-  keys = {.remote_base = range.begin};
-  const int result = pin(range, rights, keys);
+int Device::register_region(const Region& region, rdmapin_keys& keys) {
+  const std::uint64_t entries = page_entries_for(region);
+  if (!take(regions_, 1, traits_.max_regions)) return -ENOSPC;
+  int result = -ENOMEM;
+  if (take(page_entries_, entries, traits_.max_page_entries)) {
+    keys = {.remote_base = region.range.begin};
+    result = pin(region, keys);
+    if (result != 0) page_entries_ -= entries;
+  }
   if (result != 0) --regions_;
   return result;
 }
 
-int Device::deregister_region(const rdmapin_keys& keys) {
-  const int result = unpin(keys);
+int Device::deregister_region(const Region& region, const rdmapin_keys& keys) {
+  const int result = unpin(region, keys);
   if (result != 0) return result;
+  page_entries_ -= page_entries_for(region);
   --regions_;
   if (traits_.unpin_delay.count() != 0) unpinned_by_ = Clock::now() + traits_.unpin_delay;
   return 0;

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/range.hpp"
@@ -30,6 +31,18 @@ struct DeviceTraits {
   bool bound_to_process = true;
   // How long after a deregistration the kernel may still charge for it.
   std::chrono::milliseconds unpin_delay{0};
+  std::optional<unsigned> numa_node;
+  // A card's limits, not a card: whatever shows its figures must say so.
+  bool model = false;
+  // False for a model over no device, whose memory need only be address space.
+  bool touches_memory = true;
+};
+
+// The memory under one key.
+struct Region {
+  Range range;
+  Rights rights;
+  PageSize page;  // the smallest that backs it, or the base page where nobody needed to know
 };
 
 // Something that pins memory and gives keys for it. Calls return 0 or a negative errno.
@@ -42,12 +55,18 @@ class Device {
   const DeviceTraits& traits() const { return traits_; }
   bool inherited() const;
 
-  // -ENOSPC when every region that the device has is taken.
-  int register_region(Range range, Rights rights, rdmapin_keys& keys);
-  int deregister_region(const rdmapin_keys& keys);
+  // -ENOSPC when every region that the device has is taken; -ENOMEM when its page table is full.
+  int register_region(const Region& region, rdmapin_keys& keys);
+  int deregister_region(const Region& region, const rdmapin_keys& keys);
+
+  // What the region takes of the card's page table. One small page makes all of it count as small.
+  virtual std::uint64_t page_entries_for(const Region& region) const {
+    return region.range.whole_pages(region.page).size() / region.page.bytes();
+  }
 
   // Over all the caches that use it.
   std::uint64_t regions() const { return regions_; }
+  std::uint64_t page_entries() const { return page_entries_; }
   // Whether a recent deregistration may not have been credited yet.
   bool still_unpinning() const;
 
@@ -61,12 +80,13 @@ class Device {
  private:
   using Clock = std::chrono::steady_clock;
 
-  virtual int pin(Range range, Rights rights, rdmapin_keys& keys) = 0;
-  virtual int unpin(const rdmapin_keys& keys) = 0;
+  virtual int pin(const Region& region, rdmapin_keys& keys) = 0;
+  virtual int unpin(const Region& region, const rdmapin_keys& keys) = 0;
 
   const DeviceTraits traits_;
   const std::uint64_t generation_;
   std::atomic<std::uint64_t> regions_{0};
+  std::atomic<std::uint64_t> page_entries_{0};
   std::atomic<std::uint64_t> users_{0};
   std::atomic<Clock::time_point> unpinned_by_{};
 };

@@ -84,14 +84,14 @@ class UringDevice final : public Device {
   io_uring& ring() const { return ring_; }
 
  private:
-  int pin(Range range, Rights /*rights*/, rdmapin_keys& keys) override {
+  int pin(const Region& region, rdmapin_keys& keys) override {
     keys.lkey = keys.rkey = take_slot();
-    const int result = set_slot(ring_, keys.lkey, range);
+    const int result = set_slot(ring_, keys.lkey, region.range);
     if (result != 0) return_slot(keys.lkey);
     return result;
   }
 
-  int unpin(const rdmapin_keys& keys) override {
+  int unpin(const Region& /*region*/, const rdmapin_keys& keys) override {
     const int result = set_slot(ring_, keys.lkey, {});
     if (result == 0) return_slot(keys.lkey);
     return result;

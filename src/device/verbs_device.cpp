@@ -37,10 +37,10 @@ class VerbsDevice final : public Device {
   ibv_pd& pd() const { return pd_; }
 
  private:
-  int pin(Range range, Rights rights, rdmapin_keys& keys) override {
+  int pin(const Region& region, rdmapin_keys& keys) override {
     errno = 0;
-    ibv_mr* const mr =
-        ibv_reg_mr_iova2(&pd_, range.pointer(), range.size(), range.begin, rights.bits());
+    ibv_mr* const mr = ibv_reg_mr_iova2(&pd_, region.range.pointer(), region.range.size(),
+                                        region.range.begin, region.rights.bits());
     if (mr == nullptr) return last_errno();
     keys.lkey = mr->lkey;
     keys.rkey = mr->rkey;
@@ -48,7 +48,7 @@ class VerbsDevice final : public Device {
     return 0;
   }
 
-  int unpin(const rdmapin_keys& keys) override {
+  int unpin(const Region& /*region*/, const rdmapin_keys& keys) override {
     return -std::abs(ibv_dereg_mr(static_cast<ibv_mr*>(keys.handle)));
   }
 

@@ -23,6 +23,9 @@ struct FailedRegistration {
   std::uint64_t other_bytes = 0;
   Memlock memlock;
   std::optional<std::vector<Mapping>> mappings;  // those in the range; empty if unreadable
+  std::uint64_t page_size = 0;
+  std::uint64_t page_entries_in_use = 0;
+  std::uint64_t page_entries_needed = 0;  // by the whole call
 };
 
 Error explain(const FailedRegistration& failure);

@@ -85,7 +85,8 @@ std::optional<std::vector<Mapping>> MappingTable::query(Range range) {
                      (answer.flags & kWritable) != 0,
                      (answer.flags & kShared) != 0,
                      answer.inode,
-                     answer.name_size != 0 ? name.data() : ""});
+                     answer.name_size != 0 ? name.data() : "",
+                     answer.page_size});
   }
   return found;
 }

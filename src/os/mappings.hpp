@@ -19,6 +19,7 @@ struct Mapping {
   bool shared = false;
   std::uint64_t inode = 0;
   std::string name;
+  std::uint64_t page_size = 0;  // only from Linux 6.11; above the base page for hugetlb
 
   // No file and no other process can change which pages back it.
   bool private_anonymous() const;

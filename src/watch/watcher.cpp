@@ -222,7 +222,7 @@ const char* Watcher::watch_mapping(Mapping mapping, Range pages) {
     auto now = mappings_->overlapping({anchor, anchor + 1});
     if (!now || now->empty()) return kChanging;
     const Mapping before = std::exchange(mapping, std::move(now->front()));
-    if (mapping != before) {
+    if (mapping.range != before.range || mapping.inode != before.inode || mapping.shared) {
       // It changed, or merged with a watched neighbour.
       if (mapping.shared || mapping.inode != before.inode) return kChanging;
       continue;

@@ -1,0 +1,65 @@
+/* Arenas: large, well-placed regions that stay registered, and say what they really got. */
+#ifndef RDMAPIN_ARENA_H
+#define RDMAPIN_ARENA_H
+
+#include <rdmapin/rdmapin.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rdmapin_arena rdmapin_arena;
+
+/* AUTO falls back in the order 1G, 2M, THP, 4K. A named size fails rather than degrade. */
+enum {
+  RDMAPIN_PAGES_AUTO = 0,
+  RDMAPIN_PAGES_4K = 1, /* the host's base pages */
+  RDMAPIN_PAGES_THP = 2,
+  RDMAPIN_PAGES_2M = 3,
+  RDMAPIN_PAGES_1G = 4
+};
+
+enum {
+  RDMAPIN_NUMA_CARD = 0, /* the node of the cache's first card that has one; otherwise as ANY */
+  RDMAPIN_NUMA_ANY = 1,
+  RDMAPIN_NUMA_NODE = 2,
+  RDMAPIN_NUMA_INTERLEAVE = 3
+};
+
+enum { RDMAPIN_STEP_FAULT = 0, RDMAPIN_STEP_REGISTER = 1 };
+
+/* Called on the thread that made the call. Nonzero cancels it with -ECANCELED. */
+typedef int (*rdmapin_progress_fn)(void *user, uint32_t step, uint64_t done, uint64_t total);
+
+/* Zero is the default of every field but struct_size and size. */
+typedef struct rdmapin_arena_options {
+  size_t struct_size;
+  uint64_t size;
+  uint64_t min_size; /* it may shrink to this until it fits; 0: it may not */
+  void *memory;      /* the caller's own, which must keep its pages; NULL: allocate */
+  uint32_t rights;   /* RDMAPIN_* rights and relaxed ordering, granted over all of it */
+  uint32_t pages;
+  uint32_t numa;
+  uint32_t node;    /* for RDMAPIN_NUMA_NODE */
+  uint32_t threads; /* that fault and register; 0: as many as pay off */
+  uint32_t flags;
+  rdmapin_progress_fn progress;
+  void *user;
+} rdmapin_arena_options;
+
+/* Allocates, places, faults in and, unless cache is NULL, registers on all of its devices. */
+RDMAPIN_API int rdmapin_arena_create(rdmapin_cache *cache, const rdmapin_arena_options *options,
+                                     rdmapin_arena **out);
+RDMAPIN_API int rdmapin_arena_attach(rdmapin_arena *arena, rdmapin_cache *cache);
+RDMAPIN_API int rdmapin_arena_detach(rdmapin_arena *arena);
+/* The keys on one device from offset to the end of that key or of the arena. */
+RDMAPIN_API int rdmapin_arena_segment(const rdmapin_arena *arena, size_t device, uint64_t offset,
+                                      rdmapin_segment *out);
+/* -EBUSY, and still usable, while a lease inside it is out. */
+RDMAPIN_API int rdmapin_arena_destroy(rdmapin_arena *arena);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

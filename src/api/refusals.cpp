@@ -1,0 +1,50 @@
+#include "api/refusals.hpp"
+
+#include "api/errors.hpp"
+#include "diagnose/registration.hpp"
+
+namespace rdmapin::core {
+
+Error explain_refusal(const Cache& cache, const Refusal& refusal) {
+  const Device& device = cache.devices()[refusal.device];
+  switch (refusal.kind) {
+    case Refusal::Kind::too_many_threads:
+      return {refusal.code, Cause::unknown, "32767 living threads have used rdmapin already",
+              "acquire from fewer threads"};
+    case Refusal::Kind::cancelled:
+      return {refusal.code, Cause::cancelled,
+              "the registration was cancelled; nothing is left of it",
+              "let the progress callback return 0"};
+    case Refusal::Kind::too_large:
+      return region_too_large(device.traits(), refusal.range.size());
+    case Refusal::Kind::unsupported_access:
+      return unsupported_access(device.traits(), refusal.rights);
+    default:
+      break;
+  }
+  const Region region{refusal.range, refusal.rights, refusal.page.value_or(base_page())};
+  return explain(
+      {.code = refusal.code,
+       .range = region.range,
+       .rights = region.rights,
+       .device = device.traits(),
+       .regions_in_use = device.regions(),
+       .other_regions = refusal.own.regions,
+       .other_bytes = refusal.own.bytes,
+       .memlock = own_memlock(),
+       .mappings = MappingTable{}.overlapping(region.range),
+       .page_size = region.page.bytes(),
+       .page_entries_in_use = device.page_entries(),
+       .page_entries_needed = device.page_entries_for(region) + refusal.own.page_entries});
+}
+
+int fail_refused(const Cache& cache, const Refusal& refusal) {
+  // A cached-only miss is routine, so it costs no formatting.
+  static constexpr rdmapin_error kNotCached{
+      -ENOENT, "not-cached", "no kept registration covers this range with these rights",
+      "acquire it without RDMAPIN_CACHED_ONLY"};
+  if (refusal.kind == Refusal::Kind::not_cached) return fail(kNotCached);
+  return fail(explain_refusal(cache, refusal));
+}
+
+}  // namespace rdmapin::core
