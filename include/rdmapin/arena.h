@@ -26,6 +26,11 @@ enum {
   RDMAPIN_NUMA_INTERLEAVE = 3
 };
 
+/* Flags. */
+enum {
+  RDMAPIN_ARENA_HUGETLBFS = 1 /* 2M and 1G come from a hugetlbfs mount of that page size */
+};
+
 enum { RDMAPIN_STEP_FAULT = 0, RDMAPIN_STEP_REGISTER = 1 };
 
 /* Called on the thread that made the call. Nonzero cancels it with -ECANCELED. */
@@ -45,7 +50,40 @@ typedef struct rdmapin_arena_options {
   uint32_t flags;
   rdmapin_progress_fn progress;
   void *user;
+  const char *mount; /* a folder on hugetlbfs to take 2M or 1G pages from; NULL: any or none */
 } rdmapin_arena_options;
+
+/* Something that was tried or considered, and not taken. */
+typedef struct rdmapin_arena_step {
+  uint64_t size;
+  uint32_t pages;
+  rdmapin_error why;
+} rdmapin_arena_step;
+
+/* Its pointers last until the arena is next attached, or destroyed. */
+typedef struct rdmapin_arena_info {
+  size_t struct_size; /* set by the caller, to sizeof */
+  void *addr;
+  uint64_t size;         /* as asked, unless it shrank */
+  uint64_t mapped_bytes; /* size, up to a whole page */
+  uint64_t asked_size;
+  uint32_t asked_pages;
+  uint32_t pages;     /* granted, never AUTO; THP if any part is on transparent huge pages */
+  uint64_t page_size; /* of its smallest page, at which a card charges a region */
+  uint64_t huge_bytes;
+  uint64_t page_entries;      /* on the device where it takes most; 0 while detached */
+  uint64_t keys;              /* on each device; 0 while detached */
+  uint64_t devices;           /* 0 while detached */
+  uint32_t numa, node;        /* the policy in force: ANY, NODE or INTERLEAVE */
+  const char *numa_note;      /* why it is not the one asked for, or "" */
+  const uint64_t *node_bytes; /* by node, from a sample of its pages */
+  size_t node_count;          /* 0: the kernel does not tell */
+  uint32_t threads;           /* that faulted it in */
+  uint32_t model;             /* nonzero: a device is a model of a card */
+  uint32_t assumed; /* nonzero: address space only, and its pages are assumed, not measured */
+  const rdmapin_arena_step *passed_over;
+  size_t passed_over_count;
+} rdmapin_arena_info;
 
 /* Allocates, places, faults in and, unless cache is NULL, registers on all of its devices. */
 RDMAPIN_API int rdmapin_arena_create(rdmapin_cache *cache, const rdmapin_arena_options *options,
@@ -55,6 +93,7 @@ RDMAPIN_API int rdmapin_arena_detach(rdmapin_arena *arena);
 /* The keys on one device from offset to the end of that key or of the arena. */
 RDMAPIN_API int rdmapin_arena_segment(const rdmapin_arena *arena, size_t device, uint64_t offset,
                                       rdmapin_segment *out);
+RDMAPIN_API int rdmapin_arena_query(const rdmapin_arena *arena, rdmapin_arena_info *out);
 /* -EBUSY, and still usable, while a lease inside it is out. */
 RDMAPIN_API int rdmapin_arena_destroy(rdmapin_arena *arena);
 
