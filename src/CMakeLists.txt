@@ -16,6 +16,8 @@ add_library(rdmapin_support_objects OBJECT
   os/system_files.cpp
   os/threads.cpp
   os/userfaultfd.cpp
+  device/card_limits.cpp
+  device/model_name.cpp
   diagnose/registration.cpp)
 target_link_libraries(rdmapin_support_objects PRIVATE rdmapin_internal)
 
@@ -25,6 +27,7 @@ target_link_libraries(rdmapin_support PUBLIC rdmapin_internal)
 add_library(rdmapin_objects OBJECT
   device/callback_device.cpp
   device/device.cpp
+  device/model_device.cpp
   device/open.cpp
   device/uring_device.cpp
   device/verbs_device.cpp

@@ -92,9 +92,14 @@ typedef struct rdmapin_device_info {
   const char *name;                       /* "io_uring", "verbs:mlx5_0"; lives with the device */
   uint64_t max_region_bytes, max_regions; /* 0: no limit */
   uint64_t rights;                        /* the rights that it can grant */
+  uint64_t max_page_entries;              /* the size of its page table; 0: not known */
+  uint32_t is_model;                      /* its limits are a model of a card's */
+  uint32_t moves_data;                    /* 0 for a model over no device: its keys are for show */
+  int64_t numa_node;                      /* -1: none, or not known */
 } rdmapin_device_info;
 
-/* name: "auto" (or NULL), "verbs", "verbs:NAME" or "io_uring". */
+/* name: "auto" (or NULL), "verbs", "verbs:NAME", "io_uring", or a model of a card's limits:
+ * "model:efa" or "model:mlx4", with any parameters, as in "model:mlx4,ram=64G,over=io_uring". */
 RDMAPIN_API int rdmapin_device_open(const char *name, rdmapin_device **out);
 RDMAPIN_API int rdmapin_device_from_ops(const rdmapin_device_ops *ops, void *user,
                                         rdmapin_device **out);

@@ -5,6 +5,7 @@
 #include "api/handles.hpp"
 #include "base/text.hpp"
 #include "device/callback_device.hpp"
+#include "device/model_device.hpp"
 #include "device/open.hpp"
 #include "device/uring_device.hpp"
 #include "device/verbs_device.hpp"
@@ -31,11 +32,12 @@ int native_of(const rdmapin_device* device, Native* (*find)(const Device&), cons
               Native** out) {
   return guarded([&] {
     if (device == nullptr || out == nullptr) return fail_null(out == nullptr ? "out" : "device");
-    *out = find(*unwrap(device));
+    *out = find(carrier_of(*unwrap(device)));
     if (*out != nullptr) return 0;
     return fail(invalid_argument(
         fmt::format("{} is not a device on {}", printable(unwrap(device)->traits().name), kind),
-        fmt::format("open the device as \"{}\"", kind)));
+        unwrap(device)->traits().model ? fmt::format("open the model with over={}", kind)
+                                       : fmt::format("open the device as \"{}\"", kind)));
   });
 }
 
@@ -72,11 +74,16 @@ int rdmapin_device_query(const rdmapin_device* device, rdmapin_device_info* out)
     if (device == nullptr) return fail_null("device");
     const DeviceTraits& traits = unwrap(device)->traits();
     const auto zero_for_none = [](std::uint64_t limit) { return limit == kUnlimited ? 0 : limit; };
-    return copy_out(rdmapin_device_info{.name = traits.name.c_str(),
-                                        .max_region_bytes = zero_for_none(traits.max_region_bytes),
-                                        .max_regions = zero_for_none(traits.max_regions),
-                                        .rights = traits.rights.access()},
-                    out);
+    return copy_out(
+        rdmapin_device_info{.name = traits.name.c_str(),
+                            .max_region_bytes = zero_for_none(traits.max_region_bytes),
+                            .max_regions = zero_for_none(traits.max_regions),
+                            .rights = traits.rights.access(),
+                            .max_page_entries = zero_for_none(traits.max_page_entries),
+                            .is_model = traits.model ? 1U : 0U,
+                            .moves_data = traits.touches_memory ? 1U : 0U,
+                            .numa_node = traits.numa_node ? std::int64_t{*traits.numa_node} : -1},
+        out);
   });
 }
 

@@ -12,6 +12,7 @@
 #include "base/range.hpp"
 #include "base/rights.hpp"
 #include "base/units.hpp"
+#include "device/card_limits.hpp"
 
 namespace rdmapin::core {
 
@@ -23,6 +24,8 @@ struct DeviceTraits {
   std::uint64_t max_region_bytes = kUnlimited;
   std::uint64_t max_regions = kUnlimited;
   std::uint64_t max_page_entries = kUnlimited;
+  std::uint64_t max_remote_write_pages = kUnlimited;  // in one region
+  bool page_entries_in_blocks = false;                // a region takes a power of two of them
   Rights rights = Rights::all();
   MemlockCharge charge = MemlockCharge::unknown;
   bool thread_safe = true;
@@ -61,7 +64,7 @@ class Device {
 
   // What the region takes of the card's page table. One small page makes all of it count as small.
   virtual std::uint64_t page_entries_for(const Region& region) const {
-    return region.range.whole_pages(region.page).size() / region.page.bytes();
+    return pages_in(region.range, region.page);
   }
 
   // Over all the caches that use it.

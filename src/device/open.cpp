@@ -6,8 +6,10 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "device/model_device.hpp"
 #include "device/uring_device.hpp"
 #include "device/verbs_device.hpp"
+#include "os/pages.hpp"
 
 namespace rdmapin::core {
 namespace {
@@ -23,9 +25,7 @@ Result<DevicePtr> open_best_device() {
                fmt::format("{}. For a card: {}", last.remedy, verbs.error().remedy)};
 }
 
-}  // namespace
-
-Result<DevicePtr> open_device(std::string_view name) {
+Result<DevicePtr> open_real_device(std::string_view name) {
   const std::size_t colon = name.find(':');
   const std::string_view kind = name.substr(0, colon);
   const std::string_view detail = colon == std::string_view::npos ? "" : name.substr(colon + 1);
@@ -33,10 +33,31 @@ Result<DevicePtr> open_device(std::string_view name) {
   if (name == "io_uring") return open_uring_device();
   if (kind == "verbs") return open_verbs_device(detail);
 
-  constexpr std::array<std::string_view, 3> kKinds{"auto", "io_uring", "verbs"};
-  return invalid_argument(fmt::format("unknown device {}; the nearest known kind is {}",
-                                      quote(name), nearest(lowercase(kind), kKinds)),
-                          "use auto, io_uring, verbs, or a card by name, such as verbs:mlx5_0");
+  constexpr std::array<std::string_view, 6> kKinds{"auto",  "io_uring", "verbs",
+                                                   "model", "efa",      "mlx4"};
+  const std::string_view near = nearest(lowercase(kind), kKinds);
+  return invalid_argument(
+      fmt::format("unknown device {}; the nearest known kind is {}{}", quote(name),
+                  near == "efa" || near == "mlx4" ? "model:" : "", near),
+      "use auto, io_uring, verbs, a card by name, such as verbs:mlx5_0, or a model: model:efa, "
+      "model:mlx4");
+}
+
+Result<DevicePtr> open_model(std::string_view text) {
+  const auto model = parse_model(text, physical_memory(), base_page());
+  if (!model) return model.error();
+  if (model->over.empty()) return make_model_device(*model, nullptr);
+  auto carrier = open_real_device(model->over);
+  if (!carrier) return carrier;
+  return make_model_device(*model, std::move(*carrier));
+}
+
+}  // namespace
+
+Result<DevicePtr> open_device(std::string_view name) {
+  constexpr std::string_view kModel = "model:";
+  if (name == "model") return open_model("");
+  return name.starts_with(kModel) ? open_model(name.substr(kModel.size())) : open_real_device(name);
 }
 
 }  // namespace rdmapin::core

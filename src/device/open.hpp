@@ -7,7 +7,7 @@
 
 namespace rdmapin::core {
 
-// "auto", "io_uring", "verbs" or "verbs:NAME".
+// "auto", "io_uring", "verbs", "verbs:NAME" or "model:CARD,PARAMETER=VALUE".
 Result<DevicePtr> open_device(std::string_view name);
 
 }  // namespace rdmapin::core

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/text.hpp"
+#include "os/system_files.hpp"
 
 namespace rdmapin::core {
 namespace {
@@ -65,6 +66,12 @@ Error card_refused(ibv_device* card, std::string_view call, int code) {
           "/dev/infiniband), and that ibv_devinfo shows the card"};
 }
 
+// The file holds -1 for a card on no node, and a software device has none.
+std::optional<unsigned> numa_node_of(const ibv_device& card) {
+  const auto node = SystemFiles{card.ibdev_path}.read_count("/device/numa_node");
+  return node ? std::optional{static_cast<unsigned>(*node)} : std::nullopt;
+}
+
 Result<DevicePtr> make_device(ibv_pd& pd, OwnedContext context, OwnedDomain domain) {
   ibv_device* const card = pd.context->device;
   ibv_device_attr limits{};
@@ -77,7 +84,8 @@ Result<DevicePtr> make_device(ibv_pd& pd, OwnedContext context, OwnedDomain doma
       .max_region_bytes = limits.max_mr_size != 0 ? limits.max_mr_size : kUnlimited,
       .max_regions = limits.max_mr > 0 ? static_cast<std::uint64_t>(limits.max_mr) : kUnlimited,
       .rights = atomics ? Rights::all() : Rights{RDMAPIN_REMOTE_READ | RDMAPIN_REMOTE_WRITE},
-      .charge = MemlockCharge::process};
+      .charge = MemlockCharge::process,
+      .numa_node = numa_node_of(*card)};
   return DevicePtr{
       std::make_unique<VerbsDevice>(std::move(traits), pd, std::move(context), std::move(domain))};
 }

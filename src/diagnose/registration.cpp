@@ -9,9 +9,20 @@
 namespace rdmapin::core {
 namespace {
 
+std::string grouped(std::uint64_t count) {
+  std::string digits = fmt::format("{}", count);
+  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');
+  return digits;
+}
+
 std::string subject(const FailedRegistration& failure) {
   return fmt::format("cannot register {} at {:#x} on {}", format_size(failure.range.size()),
                      failure.range.begin, printable(failure.device.name));
+}
+
+// "1 region", "25,165,824 regions".
+std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", grouped(count), count == 1 ? one : many);
 }
 
 std::optional<Error> bad_memory(const FailedRegistration& failure) {
@@ -50,15 +61,63 @@ std::optional<Error> bad_memory(const FailedRegistration& failure) {
 
 std::optional<Error> out_of_regions(const FailedRegistration& failure) {
   const std::uint64_t needed = failure.other_regions + 1;
-  const bool counted = failure.regions_in_use + needed > failure.device.max_regions;
-  if (failure.code != -ENOSPC && !(failure.code == -ENOMEM && counted)) return std::nullopt;
+  const bool full = failure.regions_in_use + needed > failure.device.max_regions;
+  if (failure.code != -ENOSPC && !(failure.code == -ENOMEM && full)) return std::nullopt;
   const std::string limit = failure.device.max_regions == kUnlimited
                                 ? "the device has no more"
                                 : fmt::format("the device allows {}", failure.device.max_regions);
-  return Error{-ENOMEM, Cause::device_region_count,
-               fmt::format("{}: {} regions are in use, {} more needed, and {}", subject(failure),
-                           failure.regions_in_use, needed, limit),
-               "release some leases, or cut small buffers from one large registered range"};
+  return Error{
+      -ENOMEM, Cause::device_region_count,
+      fmt::format("{}: {} in use, {} more needed, and {}", subject(failure),
+                  counted(failure.regions_in_use, "region is", "regions are"), needed, limit),
+      "release some leases, or cut small buffers from one large registered range"};
+}
+
+std::string page_table_sum(const FailedRegistration& failure) {
+  const DeviceTraits& device = failure.device;
+  return fmt::format("{} {} for {} pages{}, and the {} has {}, with {} in use",
+                     failure.other_regions == 0 ? "it needs" : "the whole request needs",
+                     counted(failure.page_entries_needed, "page entry", "page entries"),
+                     format_size(failure.page_size),
+                     device.page_entries_in_blocks ? " (a region takes a power of two)" : "",
+                     device.model ? "modelled card" : "card", grouped(device.max_page_entries),
+                     grouped(failure.page_entries_in_use));
+}
+
+std::string fewer_page_entries(const FailedRegistration& failure) {
+  const bool fits_alone = failure.page_entries_needed <= failure.device.max_page_entries;
+  const std::uint64_t larger = failure.page_size < 2 * kMiB ? 2 * kMiB : kGiB;
+  if (failure.page_size >= larger) return fits_alone ? "release some leases" : "register less";
+  return fmt::format(
+      "use huge pages: {} pages need up to {} times fewer entries, but transparent ones count "
+      "only if every page is granted{}. {} does not help",
+      format_size(larger), larger / failure.page_size, fits_alone ? "; or release some leases" : "",
+      failure.device.page_entries_in_blocks
+          ? "Raising the locked-memory limit"
+          : "The table is the whole card's, so registering in chunks or raising the locked-memory "
+            "limit");
+}
+
+std::optional<Error> out_of_page_entries(const FailedRegistration& failure) {
+  const std::uint64_t total =
+      saturating_add(failure.page_entries_in_use, failure.page_entries_needed);
+  if (failure.code != -ENOMEM || total <= failure.device.max_page_entries) return std::nullopt;
+  return Error{-ENOMEM, Cause::device_page_entries,
+               fmt::format("{}: {}", subject(failure), page_table_sum(failure)),
+               fewer_page_entries(failure)};
+}
+
+std::optional<Error> too_many_writable_pages(const FailedRegistration& failure) {
+  const std::uint64_t limit = failure.device.max_remote_write_pages;
+  if (failure.code != -E2BIG || limit == kUnlimited) return std::nullopt;
+  return Error{
+      -E2BIG, Cause::region_too_large,
+      fmt::format("{}: it has {} pages of {}, and the {} allows {} in a region with remote_write",
+                  subject(failure), grouped(pages_in(failure.range, PageSize{failure.page_size})),
+                  format_size(failure.page_size), failure.device.model ? "modelled card" : "card",
+                  grouped(limit)),
+      fmt::format("use huge pages, or register at most {} at a time",
+                  format_size(saturating_multiply(limit, failure.page_size)))};
 }
 
 std::string raise_memlock(const Memlock& memlock, std::uint64_t needed) {
@@ -93,7 +152,8 @@ std::optional<Error> over_memlock(const FailedRegistration& failure) {
     return Error{failure.code, Cause::memlock_limit, numbers,
                  raise_memlock(memlock, saturating_add(needed, rings))};
   }
-  if (!per_user) return std::nullopt;
+  // What follows is a guess, which gives way to a page table that is known to be full.
+  if (!per_user || out_of_page_entries(failure)) return std::nullopt;
   return Error{failure.code, Cause::memlock_limit,
                numbers +
                    "; most likely the rest went to rings, to whole huge pages, or to this user's "
@@ -101,15 +161,22 @@ std::optional<Error> over_memlock(const FailedRegistration& failure) {
                raise_memlock(memlock, saturating_add(memlock.limit, wanted + rings))};
 }
 
+std::string doubt(const FailedRegistration& failure, bool shortage) {
+  constexpr const char* kNoCause = "the evidence does not single out a cause";
+  if (!shortage) return kNoCause;
+  if (failure.device.max_page_entries == kUnlimited) {
+    return fmt::format("the device's region count or page table may be full, but {}", kNoCause);
+  }
+  return fmt::format("the page table has room ({}), and {}", page_table_sum(failure), kNoCause);
+}
+
 Error undecided(const FailedRegistration& failure) {
   const bool shortage = failure.code == -ENOMEM || failure.code == -EAGAIN;
   return {failure.code, Cause::unknown,
-          fmt::format("{} for {}: {}, with {} regions in use and {} pinned; {}", subject(failure),
+          fmt::format("{} for {}: {}, with {} in use and {} pinned; {}", subject(failure),
                       format_rights(failure.rights.access()), describe_errno(failure.code),
-                      failure.regions_in_use, format_size(failure.memlock.pinned),
-                      shortage ? "the device's region count or page table may be full, but the "
-                                 "evidence does not single out a cause"
-                               : "the evidence does not single out a cause"),
+                      counted(failure.regions_in_use, "region", "regions"),
+                      format_size(failure.memlock.pinned), doubt(failure, shortage)),
           shortage ? "hold fewer leases at once, or use huge pages; the kernel log may say more"
                    : "look in the kernel log (dmesg) for the driver's reason"};
 }
@@ -117,7 +184,8 @@ Error undecided(const FailedRegistration& failure) {
 }  // namespace
 
 Error explain(const FailedRegistration& failure) {
-  for (const auto test : {bad_memory, out_of_regions, over_memlock}) {
+  for (const auto test :
+       {bad_memory, out_of_regions, over_memlock, out_of_page_entries, too_many_writable_pages}) {
     if (auto error = test(failure)) return *error;
   }
   return undecided(failure);

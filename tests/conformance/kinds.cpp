@@ -87,8 +87,10 @@ constexpr Kind kKinds[] = {
     {"callbacks", "io_uring", use_callbacks, false, "unknown"},
     {"io_uring", "io_uring", use_base, false, "read-only-memory"},
     {"borrowed_ring", "io_uring", borrow_ring, false, "read-only-memory"},
+    {"efa_model", "model:efa,over=io_uring", use_base, false, "read-only-memory"},
     {"verbs", "verbs", use_base, true, nullptr},
     {"borrowed_domain", "verbs", borrow_domain, true, nullptr},
+    {"mlx4_model", "model:mlx4,over=verbs", use_base, true, nullptr},
 };
 
 }  // namespace
