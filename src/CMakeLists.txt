@@ -9,8 +9,12 @@ add_library(rdmapin_support_objects OBJECT
   base/text.cpp
   base/units.cpp
   os/backing_pages.cpp
+  os/cgroups.cpp
+  os/huge_pages.cpp
+  os/collapse.cpp
   os/mappings.cpp
   os/memlock.cpp
+  os/numa.cpp
   os/pages.cpp
   os/process.cpp
   os/system_files.cpp
@@ -18,6 +22,7 @@ add_library(rdmapin_support_objects OBJECT
   os/userfaultfd.cpp
   device/card_limits.cpp
   device/model_name.cpp
+  diagnose/huge_pages.cpp
   diagnose/registration.cpp)
 target_link_libraries(rdmapin_support_objects PRIVATE rdmapin_internal)
 
@@ -27,6 +32,7 @@ target_link_libraries(rdmapin_support PUBLIC rdmapin_internal)
 add_library(rdmapin_objects OBJECT
   device/callback_device.cpp
   device/device.cpp
+  device/fork_protection.cpp
   device/model_device.cpp
   device/open.cpp
   device/uring_device.cpp
@@ -45,11 +51,22 @@ add_library(rdmapin_objects OBJECT
   cache/reclaim.cpp
   cache/siblings.cpp
   cache/thread_number.cpp
+  memory/address_space.cpp
+  memory/arena.cpp
+  memory/arena_options.cpp
+  memory/attachment.cpp
+  memory/fault_in.cpp
+  memory/fit.cpp
+  memory/grant.cpp
+  memory/placement.cpp
+  memory/workers.cpp
+  api/arenas.cpp
   api/caches.cpp
   api/devices.cpp
   api/errors.cpp
   api/handles.cpp
   api/leases.cpp
+  api/pages.cpp
   api/refusals.cpp)
 target_link_libraries(rdmapin_objects PRIVATE rdmapin_internal PkgConfig::URING PkgConfig::IBVERBS)
 set_source_files_properties(api/errors.cpp PROPERTIES

@@ -1,0 +1,169 @@
+#include "memory/arena.hpp"
+
+#include <fmt/core.h>
+
+#include <mutex>
+
+#include "memory/arena_options.hpp"
+#include "memory/fit.hpp"
+#include "memory/grant.hpp"
+#include "os/process.hpp"
+
+namespace rdmapin::core {
+namespace {
+
+// The right to attach or detach. It is no lock, since callbacks run meanwhile and may call us.
+class Turn {
+ public:
+  explicit Turn(std::atomic<bool>& taken) : taken_(taken), ours_(!taken.exchange(true)) {}
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    if (ours_) taken_ = false;
+  }
+
+  explicit operator bool() const { return ours_; }
+
+ private:
+  std::atomic<bool>& taken_;
+  bool ours_;
+};
+
+Error changing() {
+  return {-EBUSY, Cause::in_use, "the arena is being attached or detached by another call",
+          "wait for that call to return"};
+}
+
+}  // namespace
+
+struct Arena::State {
+  const rdmapin_arena_options options;  // its mount is not kept alive
+  const Explainer explainer;
+  const std::uint64_t generation = process_generation();
+  Grant grant;
+  std::atomic<bool> turn_taken{false};
+  std::mutex mutex;  // guards the grant's backing and attachment, for those who have no turn
+};
+
+Arena::Arena(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Result<std::unique_ptr<Arena>> Arena::create(Cache* cache, const rdmapin_arena_options& options,
+                                             const Explainer& explainer) {
+  if (auto error = check_arena_options(options)) return *error;
+  std::unique_ptr<State> state{new State{options, explainer}};
+  std::unique_ptr<Arena> arena{new Arena{std::move(state)}};
+  Result<Grant> grant = obtain_grant(cache, options, explainer);
+  if (!grant) return grant.error();
+  arena->state_->grant = std::move(*grant);
+  return arena;
+}
+
+Arena::~Arena() {
+  // A child never had the mapping, and may have something else at its addresses.
+  if (inherited() || state_->grant.attachment) state_->grant.space.abandon();
+}
+
+std::optional<Error> Arena::attach(Cache& cache) {
+  Grant& grant = state_->grant;
+  const Turn turn{state_->turn_taken};
+  if (!turn) return changing();
+  if (grant.attachment) {
+    return Error{-EBUSY, Cause::in_use, "the arena is attached to a cache already",
+                 "detach it first, or put all the devices in one cache"};
+  }
+  if (grant.assumed && !needs_only_addresses(&cache)) {
+    return invalid_argument("the arena was made for a model, and has addresses but no memory",
+                            "create another arena for this cache");
+  }
+  // Pages that are not pinned may have been split or joined since.
+  const BackingPages backing = grant.assumed ? grant.backing : measure_backing(grant.registered);
+  auto attachment =
+      Attachment::make(cache, {grant.registered, Rights{state_->options.rights}, backing.smallest},
+                       Workers{state_->options}, state_->explainer);
+  if (!attachment) {
+    grant.space.hide_from_children();
+    return attachment.error();
+  }
+  const std::lock_guard lock{state_->mutex};
+  grant.backing = backing;
+  grant.attachment = std::move(*attachment);
+  return std::nullopt;
+}
+
+std::optional<Error> Arena::detach() {
+  Grant& grant = state_->grant;
+  const Turn turn{state_->turn_taken};
+  if (!turn) return changing();
+  if (!grant.attachment) return std::nullopt;
+  const auto forget_if_ended = [&] {
+    if (!grant.attachment->ended()) return;
+    // libibverbs' fork protection undoes this when it deregisters.
+    grant.space.hide_from_children();
+    const std::lock_guard lock{state_->mutex};
+    grant.attachment.reset();
+  };
+  std::optional<Error> error;
+  try {
+    error = grant.attachment->end();
+  } catch (const std::bad_alloc&) {
+    forget_if_ended();
+    throw;
+  }
+  forget_if_ended();
+  return error;
+}
+
+Range Arena::range() const { return state_->grant.usable; }
+
+Result<rdmapin_segment> Arena::segment(std::size_t device, std::uint64_t offset) const {
+  const Range usable = range();
+  const std::lock_guard lock{state_->mutex};
+  const Attachment* const attachment = state_->grant.attachment.get();
+  if (attachment == nullptr) {
+    return invalid_argument("the arena has no keys, since it is not attached",
+                            "call rdmapin_arena_attach first");
+  }
+  const std::size_t devices = attachment->devices();
+  if (device >= devices || offset >= usable.size()) {
+    return invalid_argument(
+        fmt::format("device {} and offset {} are outside an arena of {} bytes on {} {}", device,
+                    offset, usable.size(), devices, devices == 1 ? "device" : "devices"),
+        "count devices from 0, and stop when the offset reaches the size");
+  }
+  return attachment->segment(device, {usable.begin + offset, usable.end});
+}
+
+rdmapin_arena_info Arena::info() const {
+  const Grant& grant = state_->grant;
+  const std::lock_guard lock{state_->mutex};
+  rdmapin_arena_info info{.struct_size = sizeof info,
+                          .addr = grant.usable.pointer(),
+                          .size = grant.usable.size(),
+                          .mapped_bytes = grant.registered.size(),
+                          .asked_size = state_->options.size,
+                          .asked_pages = state_->options.pages,
+                          .pages = kind_of(grant.backing),
+                          .page_size = grant.backing.smallest.bytes(),
+                          .huge_bytes = grant.backing.huge_bytes,
+                          .numa = grant.placement.numa,
+                          .node = grant.placement.node,
+                          .numa_note = grant.placement.note.c_str(),
+                          .node_bytes = grant.placement.node_bytes.data(),
+                          .node_count = grant.placement.node_bytes.size(),
+                          .threads = grant.threads,
+                          .model = grant.assumed,
+                          .assumed = grant.assumed,
+                          .passed_over = grant.steps.data(),
+                          .passed_over_count = grant.steps.size()};
+  if (const Attachment* const attachment = grant.attachment.get()) {
+    info.page_entries = attachment->page_entries();
+    info.keys = attachment->keys();
+    info.devices = attachment->devices();
+    info.model = attachment->model();
+  }
+  return info;
+}
+
+bool Arena::inherited() const { return state_->generation != process_generation(); }
+
+}  // namespace rdmapin::core
