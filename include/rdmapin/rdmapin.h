@@ -107,6 +107,21 @@ RDMAPIN_API int rdmapin_device_query(const rdmapin_device *device, rdmapin_devic
 /* -EBUSY, and still usable, while a cache uses it. */
 RDMAPIN_API int rdmapin_device_close(rdmapin_device *device);
 
+/* ---- Pages ---- */
+
+typedef struct rdmapin_page_info {
+  size_t struct_size;  /* set by the caller, to sizeof */
+  uint64_t page_size;  /* the smallest behind the range, which is what a card counts it in */
+  uint64_t huge_bytes; /* of the range, on reserved or transparent huge pages */
+  uint64_t reserved;   /* 1 if all of it is on reserved ones (hugetlb) */
+} rdmapin_page_info;
+
+/* What backs the range now. Untouched memory counts as base pages, unless it is reserved. */
+RDMAPIN_API int rdmapin_query_pages(const void *addr, size_t length, rdmapin_page_info *out);
+/* Faults in each aligned huge page inside the range and makes it a transparent huge page, keeping
+ * its bytes. For private anonymous memory that is not registered yet. out may be NULL. */
+RDMAPIN_API int rdmapin_collapse(void *addr, size_t length, rdmapin_page_info *out);
+
 /* ---- Caches ---- */
 
 /* Every range is registered on all the devices, or on none. settings is NULL or a list such as

@@ -24,6 +24,7 @@ inline namespace v1 {
 using DeviceInfo = rdmapin_device_info;
 using DeviceOps = rdmapin_device_ops;
 using Keys = rdmapin_keys;
+using PageInfo = rdmapin_page_info;
 using Request = rdmapin_request;
 using Segment = rdmapin_segment;
 using Stats = rdmapin_stats;
@@ -66,6 +67,7 @@ class [[nodiscard]] Status {
 
  private:
   friend class Cache;
+  friend class MemoryResource;
 
   static Status invalid(const char* message, const char* remedy) {
     Status status;
@@ -221,6 +223,20 @@ class Device : public detail::Owner<rdmapin_device, rdmapin_device_close> {
         [&](io_uring*& out) { return rdmapin_device_ring(get(), &out); });
   }
 };
+
+inline Result<PageInfo> query_pages(const void* addr, std::size_t length) {
+  return Result<PageInfo>::from_call([&](PageInfo& out) {
+    out.struct_size = sizeof out;
+    return rdmapin_query_pages(addr, length, &out);
+  });
+}
+
+inline Result<PageInfo> collapse(void* addr, std::size_t length) {
+  return Result<PageInfo>::from_call([&](PageInfo& out) {
+    out.struct_size = sizeof out;
+    return rdmapin_collapse(addr, length, &out);
+  });
+}
 
 // Must outlive its leases. Flags are the RDMAPIN_* constants.
 class Cache : public detail::Owner<rdmapin_cache, rdmapin_cache_destroy> {

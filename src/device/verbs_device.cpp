@@ -3,9 +3,13 @@
 #include <fmt/core.h>
 #include <infiniband/verbs.h>
 
+#include <map>
+#include <mutex>
 #include <span>
 
 #include "base/text.hpp"
+#include "device/foreign_call.hpp"
+#include "device/fork_protection.hpp"
 #include "os/system_files.hpp"
 
 namespace rdmapin::core {
@@ -38,7 +42,27 @@ class VerbsDevice final : public Device {
   ibv_pd& pd() const { return pd_; }
 
  private:
+  using Shields = std::map<const void*, ForkShield>;
+
   int pin(const Region& region, rdmapin_keys& keys) override {
+    return foreign_call([&] {
+      return fork_protection_is_on() ? pin_shielded(region, keys) : register_mr(region, keys);
+    });
+  }
+
+  int pin_shielded(const Region& region, rdmapin_keys& keys) {
+    // The node is made first, so that nothing can fail once the region exists.
+    Shields fresh;
+    if (const int code = fresh[nullptr].cover(region.range)) return code;
+    if (const int code = register_mr(region, keys)) return code;
+    Shields::node_type shield = fresh.extract(nullptr);
+    shield.key() = keys.handle;
+    const std::lock_guard lock{mutex_};
+    shields_.insert(std::move(shield));
+    return 0;
+  }
+
+  int register_mr(const Region& region, rdmapin_keys& keys) {
     errno = 0;
     ibv_mr* const mr = ibv_reg_mr_iova2(&pd_, region.range.pointer(), region.range.size(),
                                         region.range.begin, region.rights.bits());
@@ -50,12 +74,23 @@ class VerbsDevice final : public Device {
   }
 
   int unpin(const Region& /*region*/, const rdmapin_keys& keys) override {
-    return -std::abs(ibv_dereg_mr(static_cast<ibv_mr*>(keys.handle)));
+    // Taken out first, since a new region may get the same handle at once. It goes last.
+    std::unique_lock lock{mutex_};
+    Shields::node_type shield = shields_.extract(keys.handle);
+    lock.unlock();
+    const int code = -std::abs(ibv_dereg_mr(static_cast<ibv_mr*>(keys.handle)));
+    if (code != 0) {
+      const std::lock_guard relock{mutex_};
+      shields_.insert(std::move(shield));
+    }
+    return code;
   }
 
   ibv_pd& pd_;
   OwnedContext context_;  // declared first, so that it closes after its domain
   OwnedDomain domain_;
+  std::mutex mutex_;
+  Shields shields_;  // by ibv_mr; empty unless fork protection is on
 };
 
 Error card_refused(ibv_device* card, std::string_view call, int code) {

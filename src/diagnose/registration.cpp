@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "os/pages.hpp"
 
 namespace rdmapin::core {
 namespace {
@@ -55,6 +56,29 @@ std::optional<Error> bad_memory(const FailedRegistration& failure) {
                    only_by_device ? "copy the data to writable memory, or mprotect it writable"
                                   : "ask for no write right, or use writable memory"};
     }
+  }
+  return std::nullopt;
+}
+
+// Callbacks that end in ibv_reg_mr meet this. A verbs device shields whole huge pages itself.
+std::optional<Error> cut_huge_page(const FailedRegistration& failure) {
+  if (failure.code != -EINVAL || !failure.mappings ||
+      failure.device.charge != MemlockCharge::unknown)
+    return std::nullopt;
+  for (const Mapping& mapping : *failure.mappings) {
+    if (mapping.page_size <= base_page().bytes()) continue;
+    const Range part = mapping.range.intersection(failure.range).whole_pages(base_page());
+    const Range whole = part.whole_pages(PageSize{mapping.page_size});
+    if (whole == part) continue;
+    return Error{
+        -EINVAL, Cause::hugepage_alignment,
+        fmt::format("{}: {}, most likely because it covers only part of a {} huge page, "
+                    "which libibverbs' fork protection cannot do",
+                    subject(failure), describe_errno(failure.code), format_size(mapping.page_size)),
+        fmt::format(
+            "register the whole of {:#x}-{:#x}, or start the program with "
+            "RDMAV_HUGEPAGES_SAFE=1. Do not retry as it is: that succeeds with no protection",
+            whole.begin, whole.end)};
   }
   return std::nullopt;
 }
@@ -184,8 +208,8 @@ Error undecided(const FailedRegistration& failure) {
 }  // namespace
 
 Error explain(const FailedRegistration& failure) {
-  for (const auto test :
-       {bad_memory, out_of_regions, over_memlock, out_of_page_entries, too_many_writable_pages}) {
+  for (const auto test : {bad_memory, cut_huge_page, out_of_regions, over_memlock,
+                          out_of_page_entries, too_many_writable_pages}) {
     if (auto error = test(failure)) return *error;
   }
   return undecided(failure);

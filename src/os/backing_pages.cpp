@@ -3,6 +3,7 @@
 #include <linux/ioctl.h>
 
 #include <array>
+#include <map>
 #include <vector>
 
 #include "base/text.hpp"
@@ -48,43 +49,62 @@ std::optional<std::uint64_t> scan_for_huge_bytes(Range pages) {
   return bytes;
 }
 
-// The part of the range that lies in one mapping.
-struct Stretch {
-  Range range;
-  std::uint64_t page_size = 0;
-  std::optional<std::uint64_t> transparent_bytes;
-};
+// Reads smaps when it is first asked, since that walks all of the process's page tables.
+class Smaps {
+ public:
+  struct Sizes {
+    std::uint64_t page = 0;
+    std::uint64_t transparent = 0;
+  };
 
-std::vector<Stretch> stretches_from_smaps(Range pages) {
-  const std::string smaps = SystemFiles{}.read("/proc/self/smaps").value_or("");
-  std::vector<Stretch> found;
-  Range mapping;
-  for (const std::string_view line : split(smaps, "\n")) {
-    // Field names start with a capital, and addresses never do.
-    if (line.front() < 'A' || line.front() > 'Z') {
-      mapping = parse_mapping(line).value_or(Mapping{}).range;
-      if (mapping.overlaps(pages)) found.push_back({mapping.intersection(pages)});
-    } else if (!mapping.overlaps(pages)) {
-      continue;
-    } else if (const auto size = labelled_size(line, "KernelPageSize:")) {
-      found.back().page_size = *size;
-    } else if (const auto huge = labelled_size(line, "AnonHugePages:")) {
-      // Only what must be inside the range counts.
-      const std::uint64_t outside = mapping.size() - found.back().range.size();
-      found.back().transparent_bytes = *huge - std::min(*huge, outside);
+  // Zeros for a mapping that has changed since.
+  Sizes of(const Mapping& mapping) {
+    if (by_start_.empty()) read();
+    return by_start_[mapping.range.begin];
+  }
+
+ private:
+  void read() {
+    const std::string text = SystemFiles{}.read("/proc/self/smaps").value_or("");
+    std::uint64_t start = 0;
+    for (const std::string_view line : split(text, "\n")) {
+      // Field names start with a capital, and addresses never do.
+      if (line.front() < 'A' || line.front() > 'Z') {
+        start = parse_mapping(line).value_or(Mapping{}).range.begin;
+        by_start_[start] = {};
+      } else if (const auto page = labelled_size(line, "KernelPageSize:")) {
+        by_start_[start].page = *page;
+      } else {
+        for (const char* label : {"AnonHugePages:", "ShmemPmdMapped:", "FilePmdMapped:"}) {
+          by_start_[start].transparent += labelled_size(line, label).value_or(0);
+        }
+      }
     }
   }
-  return found;
+
+  std::map<std::uint64_t, Sizes> by_start_;
+};
+
+std::optional<std::vector<Mapping>> sized_mappings(Range range, Smaps& smaps) {
+  auto mappings = MappingTable{}.overlapping(range);
+  if (!mappings) return std::nullopt;
+  for (Mapping& mapping : *mappings) {
+    // Reserved huge pages always belong to a file; System V's first has the inode number 0.
+    const bool may_be_reserved = mapping.inode != 0 || mapping.shared;
+    if (mapping.page_size == 0 && may_be_reserved) {
+      mapping.page_size = smaps.of(mapping).page;
+    }
+    if (mapping.page_size == 0) mapping.page_size = base_page().bytes();
+  }
+  return mappings;
 }
 
-std::vector<Stretch> stretches_of(Range pages) {
-  std::vector<Stretch> found;
-  for (const Mapping& mapping :
-       MappingTable{}.overlapping(pages).value_or(std::vector<Mapping>{})) {
-    if (mapping.page_size == 0) return stretches_from_smaps(pages);
-    found.push_back({mapping.range.intersection(pages), mapping.page_size});
-  }
-  return found;
+// What must be inside `part`, however the mapping's transparent huge pages lie.
+std::uint64_t least_huge_bytes(const Mapping& mapping, Range part, Smaps& smaps) {
+  const Range possible = pages_inside(mapping.range, transparent_huge_page());
+  if (!possible.overlaps(part)) return 0;
+  const std::uint64_t huge = smaps.of(mapping).transparent;
+  return huge - std::min(huge, possible.size() - possible.intersection(part).size());
 }
 
 }  // namespace
@@ -94,23 +114,31 @@ PageSize transparent_huge_page() {
   return PageSize{bytes.value_or(2 * kMiB)};
 }
 
+std::optional<std::vector<Mapping>> mappings_with_page_sizes(Range range) {
+  Smaps smaps;
+  return sized_mappings(range, smaps);
+}
+
 BackingPages measure_backing(Range range) {
   const Range pages = range.whole_pages(base_page());
+  Smaps smaps;
   std::uint64_t smallest = kUnlimited;
   std::uint64_t huge_bytes = 0;
   std::uint64_t reserved_bytes = 0;
-  for (const Stretch& stretch : stretches_of(pages)) {
-    if (stretch.page_size > base_page().bytes()) {
-      reserved_bytes += stretch.range.size();
-      smallest = std::min(smallest, stretch.page_size);
+  for (const Mapping& mapping : sized_mappings(pages, smaps).value_or(std::vector<Mapping>{})) {
+    const Range part = mapping.range.intersection(pages);
+    if (mapping.page_size > base_page().bytes()) {
+      reserved_bytes += part.size();
+      smallest = std::min(smallest, mapping.page_size);
       continue;
     }
-    const std::uint64_t transparent =
-        scan_for_huge_bytes(stretch.range).value_or(stretch.transparent_bytes.value_or(0));
+    const auto scanned = scan_for_huge_bytes(part);
+    const std::uint64_t transparent = scanned ? *scanned : least_huge_bytes(mapping, part, smaps);
     huge_bytes += transparent;
     if (transparent != 0) smallest = std::min(smallest, transparent_huge_page().bytes());
   }
   huge_bytes += reserved_bytes;
+  if (huge_bytes == 0) return {base_page()};
   return {huge_bytes == pages.size() ? PageSize{smallest} : base_page(),
           std::min(huge_bytes, range.size()), reserved_bytes == pages.size()};
 }

@@ -1,1 +1,3 @@
 rdmapin_add_test(queue_pairs GUEST LIBRARIES rdmapin_test_support SOURCES queue_pairs_test.cpp)
+rdmapin_add_test(fork_protection GUEST LIBRARIES rdmapin_test_support SOURCES
+  fork_protection_test.cpp)
