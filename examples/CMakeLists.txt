@@ -11,3 +11,7 @@ target_link_libraries(acquire PRIVATE rdmapin::rdmapin)
 add_executable(messages messages.cpp)
 target_compile_features(messages PRIVATE cxx_std_20)
 target_link_libraries(messages PRIVATE rdmapin::rdmapin)
+
+add_executable(pools pools.cpp)
+target_compile_features(pools PRIVATE cxx_std_20)
+target_link_libraries(pools PRIVATE rdmapin::rdmapin)

@@ -59,6 +59,9 @@ add_library(rdmapin_objects OBJECT
   memory/fit.cpp
   memory/grant.cpp
   memory/placement.cpp
+  memory/pool.cpp
+  memory/pool_index.cpp
+  memory/pool_layout.cpp
   memory/workers.cpp
   api/arenas.cpp
   api/caches.cpp
@@ -67,6 +70,7 @@ add_library(rdmapin_objects OBJECT
   api/handles.cpp
   api/leases.cpp
   api/pages.cpp
+  api/pools.cpp
   api/refusals.cpp)
 target_link_libraries(rdmapin_objects PRIVATE rdmapin_internal PkgConfig::URING PkgConfig::IBVERBS)
 set_source_files_properties(api/errors.cpp PROPERTIES
