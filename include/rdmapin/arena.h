@@ -33,7 +33,7 @@ enum {
 
 enum { RDMAPIN_STEP_FAULT = 0, RDMAPIN_STEP_REGISTER = 1 };
 
-/* Called on the thread that made the call. Nonzero cancels it with -ECANCELED. */
+/* Called by create and by each attach, on their thread. Nonzero cancels with -ECANCELED. */
 typedef int (*rdmapin_progress_fn)(void *user, uint32_t step, uint64_t done, uint64_t total);
 
 /* Zero is the default of every field but struct_size and size. */
@@ -88,13 +88,15 @@ typedef struct rdmapin_arena_info {
 /* Allocates, places, faults in and, unless cache is NULL, registers on all of its devices. */
 RDMAPIN_API int rdmapin_arena_create(rdmapin_cache *cache, const rdmapin_arena_options *options,
                                      rdmapin_arena **out);
+/* To one cache at a time, which cannot be destroyed until the arena is detached. */
 RDMAPIN_API int rdmapin_arena_attach(rdmapin_arena *arena, rdmapin_cache *cache);
+/* Kills its keys and keeps its bytes. -EBUSY, and no change, while a lease inside it is out. */
 RDMAPIN_API int rdmapin_arena_detach(rdmapin_arena *arena);
 /* The keys on one device from offset to the end of that key or of the arena. */
 RDMAPIN_API int rdmapin_arena_segment(const rdmapin_arena *arena, size_t device, uint64_t offset,
                                       rdmapin_segment *out);
 RDMAPIN_API int rdmapin_arena_query(const rdmapin_arena *arena, rdmapin_arena_info *out);
-/* -EBUSY, and still usable, while a lease inside it is out. */
+/* Detaches first, and is still usable if that fails. All that a forked child may call. */
 RDMAPIN_API int rdmapin_arena_destroy(rdmapin_arena *arena);
 
 #ifdef __cplusplus
