@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cerrno>
 
+#include "os/cgroups.hpp"
 #include "os/memlock.hpp"
+#include "os/numa.hpp"
 #include "os/pages.hpp"
 
 namespace rdmapin::core {
@@ -50,6 +53,30 @@ Result<std::vector<Range>> parts_to_collapse(Range range, const std::vector<Mapp
                fmt::format("{}: no aligned {} of it lies in one mapping", subject(range),
                            format_size(huge.bytes())),
                fmt::format("align its start and length to {}", format_size(huge.bytes()))};
+}
+
+std::uint64_t absent_bytes(Range pages) {
+  const std::uint64_t page = base_page().bytes();
+  std::vector<unsigned char> resident(pages.size() / page);
+  if (mincore(pages.pointer(), pages.size(), resident.data()) != 0) return pages.size();
+  const auto absent = std::count_if(resident.begin(), resident.end(),
+                                    [](unsigned char state) { return (state & 1) == 0; });
+  return static_cast<std::uint64_t>(absent) * page;
+}
+
+// Faulting in more than there is would wake the OOM killer, and not fail.
+std::optional<Error> too_much_to_fault_in(Range range, const std::vector<Range>& parts) {
+  const bool hopeless = range.size() > physical_memory();
+  std::uint64_t needed = 0;
+  for (const Range part : parts) needed += hopeless ? part.size() : absent_bytes(part);
+  const SystemFiles files;
+  const std::uint64_t room =
+      std::min(available_memory(files), memory_cgroup_room(files, "self").room);
+  if (needed <= room) return std::nullopt;
+  return Error{-ENOMEM, Cause::out_of_memory,
+               fmt::format("{}: {} would be faulted in, and the machine and the cgroup leave {}",
+                           subject(range), format_size(needed), format_size(room)),
+               "collapse only the part that will be registered, or free some memory"};
 }
 
 int collapse(Range pages) {
@@ -115,12 +142,7 @@ Result<BackingPages> collapse_to_huge_pages(Range range) {
                  "use Linux 6.1 or later with transparent huge pages, or give the memory "
                  "MADV_HUGEPAGE before its first use"};
   }
-  if (const std::uint64_t memory = physical_memory(); range.size() > memory) {
-    return Error{-ENOMEM, Cause::out_of_memory,
-                 fmt::format("{}: all of it would be faulted in, and the machine has {}",
-                             subject(range), format_size(memory)),
-                 "collapse only the part that will be registered"};
-  }
+  if (auto error = too_much_to_fault_in(range, *parts)) return *error;
 
   std::uint64_t collapsed = 0;
   for (const Range part : *parts) {

@@ -167,10 +167,10 @@ TEST_F(ForkProtection, ARefusalLeavesNoneBehindAndDoesNotSpoilTheNext) {
 
 TEST_F(ForkProtection, CoversAHugePageThatReplacedMemoryStillOnLease) {
   const Cache cache{device.get()};
-  const Lease old = cache.acquire(page.subspan(pages(7), pages(1)));
+  const Lease old = cache.acquire(page.subspan(pages(7), pages(1)), kRemoteReadWrite);
   ASSERT_TRUE(map_over(page, kHuge));
 
-  const Lease lease = cache.acquire(page.subspan(pages(7), pages(1)));
+  const Lease lease = cache.acquire(page.subspan(pages(7), pages(1)), kRemoteReadWrite);
 
   EXPECT_NE(lease.key(), old.key());
   EXPECT_EQ(protected_bytes(page), kHugePage);
