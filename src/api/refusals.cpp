@@ -2,6 +2,7 @@
 
 #include "api/errors.hpp"
 #include "diagnose/registration.hpp"
+#include "os/backing_pages.hpp"
 
 namespace rdmapin::core {
 
@@ -32,7 +33,7 @@ Error explain_refusal(const Cache& cache, const Refusal& refusal) {
        .other_regions = refusal.own.regions,
        .other_bytes = refusal.own.bytes,
        .memlock = own_memlock(),
-       .mappings = MappingTable{}.overlapping(region.range),
+       .mappings = mappings_with_page_sizes(region.range),
        .page_size = region.page.bytes(),
        .page_entries_in_use = device.page_entries(),
        .page_entries_needed = device.page_entries_for(region) + refusal.own.page_entries});

@@ -226,6 +226,8 @@ Refusal Cache::register_with_retries(Miss& miss) {
     if (!devices_.could_ever_fit(refusal, entry)) {
       // Rights that nobody asked for must not fail the call, as they would on read-only memory.
       if (entry.rights == asked || refusal.shortage()) return refusal;
+      // After libibverbs' fork protection has cut a huge page, a retry succeeds with no protection.
+      if (refusal.code == -EINVAL && measure_backing(entry.range()).reserved) return refusal;
       const Lock lock{mutex_};
       entry.rights = asked;
       continue;

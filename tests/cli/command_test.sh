@@ -48,7 +48,7 @@ test_hits_cost_no_registration() {
   need_kept_registrations
   expect_exit 0 "$RDMAPIN" try --json
   expect_json '.cached and .hit_ns > 0 and .miss_ns > 0 and .stats.hits > 0'
-  expect_json '.stats | .misses == 1 and .registrations == 1 and .deregistrations == 1'
+  expect_json '.stats | .misses == 2 and .registrations == 2 and .deregistrations == 2'  # arena, buffer
 }
 
 test_sizes_that_are_not_whole_pages_are_verified() {
@@ -68,8 +68,8 @@ test_transparent_huge_pages_are_reported_as_granted() {
   expect_json '.verified and .page_entries == (.bytes / .page_size | ceil)'
   # With the advice refused, only a host set to "always" gives huge pages.
   if [[ -z $SANITIZE ]] && ! grep -qsF '[always]' /sys/kernel/mm/transparent_hugepage/enabled; then
-    expect_exit 0 "$REFUSE_CALLS" madvise "$RDMAPIN" try --size 2M --pages thp
-    expect_text out ' 0% granted'
+    expect_exit 1 "$REFUSE_CALLS" madvise "$RDMAPIN" try --size 2M --pages thp
+    expect_text err 'transparent huge pages'
   fi
 }
 
@@ -77,7 +77,7 @@ test_a_short_huge_page_pool_is_counted() {
   need_device auto
   [[ -d /sys/kernel/mm/hugepages/hugepages-2048kB ]] || skip "no pool of 2 MiB pages"
   expect_exit 1 "$RDMAPIN" try --size 100T --pages 2m --json
-  expect_json '.error | .cause == "hugepage-pool-short" and (.message | test("52428800 needed"))'
+  expect_json '.error | .cause == "hugepage-pool-short" and (.message | test("needs 52428800"))'
   expect_json '.error.remedy | test("nr_hugepages")'
 }
 
@@ -105,10 +105,26 @@ test_a_size_beyond_32_bits_is_split_and_verified() {
 
 test_more_than_the_available_memory_is_refused() {
   need_device auto
-  for size in 1000T 18446744073709551615; do
-    expect_exit 1 "$RDMAPIN" try --size $size --json
-    expect_json '.error | .cause == "out-of-memory" and (.message | test("available"))'
-  done
+  expect_exit 1 "$RDMAPIN" try --size 1000T --json
+  expect_json '.error | .cause == "out-of-memory" and (.message | test("available"))'
+  expect_exit 1 "$RDMAPIN" try --size 18446744073709551615 --json
+  expect_json '.error.cause == "length-overflow"'
+}
+
+test_a_modelled_efa_card_takes_95_gib_of_small_pages_but_not_96() {
+  [[ $(getconf PAGESIZE) == 4096 ]] || skip "needs base pages of 4 KiB"
+  expect_exit 1 "$RDMAPIN" try --device model:efa --size 96G --pages 4k --json
+  expect_json '.model and .error.cause == "device-page-entries" and (.error.remedy | test("huge"))'
+  expect_exit 0 "$RDMAPIN" try --device model:efa --size 95G --pages 4k --json
+  expect_json '.ok and .model and .verified == false and .page_entries == 95 * 262144'
+  expect_exit 0 "$RDMAPIN" try --device model:efa --size 95G --pages 4k
+  expect_text out 'model.*no data moved'
+}
+
+test_a_model_over_a_real_device_moves_data() {
+  need_device io_uring
+  expect_exit 0 "$RDMAPIN" try --device model:mlx4,over=io_uring --json
+  expect_json '.model and .verified'
 }
 
 test_refused_io_uring_says_what_to_allow() {

@@ -2,10 +2,10 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_executable(rdmapin_cli
-  available_memory.cpp
-  buffer.cpp
   command.cpp
   main.cpp
+  pages.cpp
+  progress.cpp
   report.cpp
   selftest.cpp
   try.cpp

@@ -3,10 +3,12 @@
 
 #include <chrono>
 #include <cmath>
+#include <rdmapin/arena.hpp>
 
 #include "base/units.hpp"
-#include "cli/buffer.hpp"
 #include "cli/command.hpp"
+#include "cli/pages.hpp"
+#include "cli/progress.hpp"
 #include "cli/verify.hpp"
 
 namespace rdmapin::cli {
@@ -15,7 +17,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using core::format_size;
 
-constexpr std::uint32_t kFlags = RDMAPIN_REMOTE_READ | RDMAPIN_REMOTE_WRITE | RDMAPIN_SPLIT;
+constexpr std::uint32_t kRights = RDMAPIN_REMOTE_READ | RDMAPIN_REMOTE_WRITE;
+constexpr std::uint32_t kFlags = kRights | RDMAPIN_SPLIT;
 constexpr int kHitRounds = 9;
 constexpr int kHitsPerRound = 1000;
 
@@ -23,47 +26,60 @@ double nanoseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
 }
 
-std::uint64_t count_keys(const Lease& lease, std::uint64_t size) {
-  std::uint64_t keys = 0;
-  for (std::uint64_t offset = 0; offset < size; ++keys) {
-    offset += value_of(lease.segment(offset)).length;
-  }
-  return keys;
+Arena make_arena(Cache& cache, std::uint64_t size, std::uint32_t pages) {
+  ArenaOptions options{
+      .struct_size = sizeof options, .size = size, .rights = kRights, .pages = pages};
+  const Progress progress(options);
+  return value_of(Arena::create(cache, options));
 }
 
-void report_pages(const Buffer& buffer, Report& report) {
-  const std::uint64_t size = buffer.bytes().size();
-  const GrantedPages granted = buffer.granted();
-  const std::uint64_t entries = core::divide_up(size, granted.page_size);
-  std::string text = fmt::format("{} on {} of {}", format_size(size),
-                                 counted(entries, "page", "pages"), format_size(granted.page_size));
-  if (granted.reserved) text += " (reserved huge pages)";
-  if (buffer.asked_for_transparent()) {
-    text += fmt::format(" (transparent huge pages: {}% granted)", granted.transparent_percent);
+void report_arena(const ArenaInfo& info, double nanoseconds, Report& report) {
+  std::string text =
+      fmt::format("{} on {} of {}", format_size(info.size),
+                  counted(core::divide_up(info.size, info.page_size), "page", "pages"),
+                  format_size(info.page_size));
+  if (info.assumed != 0) {
+    text += " (assumed: address space only)";
+  } else if (info.pages == RDMAPIN_PAGES_THP) {
+    text += fmt::format(" (transparent huge pages: {}% granted)",
+                        info.huge_bytes * 100 / info.mapped_bytes);
+  } else if (info.pages != RDMAPIN_PAGES_4K) {
+    text += " (reserved huge pages)";
   }
+  if (info.numa == RDMAPIN_NUMA_NODE) text += fmt::format(", on node {}", info.node);
   report.line("memory", text);
-  report.set("/page_size", granted.page_size);
-  report.set("/page_entries", entries);
+  for (std::size_t index = 0; index < info.passed_over_count; ++index) {
+    const rdmapin_arena_step& step = info.passed_over[index];
+    // A page size that is simply too large for the arena is not worth a line.
+    if (std::string_view(step.why.cause) != core::id_of(core::Cause::hugepage_alignment)) {
+      report.line(fmt::format("not {}", pages_name(step.pages)), step.why.message);
+    }
+    const std::string path = fmt::format("/passed_over/{}/", index);
+    report.set(path + "pages", std::string(pages_name(step.pages)));
+    report.set(path + "cause", std::string(step.why.cause));
+    report.set(path + "message", std::string(step.why.message));
+    report.set(path + "remedy", std::string(step.why.remedy));
+  }
+  if (*info.numa_note != 0 && info.node_count > 1) report.line("numa", info.numa_note);
+  report.line("ready",
+              fmt::format("{} to {} it under {}", format_duration(nanoseconds),
+                          info.assumed != 0 ? "account for" : "allocate, fault in and register",
+                          counted(info.keys, "key", "keys")));
+  report.set("/pages", std::string(pages_name(info.pages)));
+  report.set("/page_size", info.page_size);
+  report.set("/page_entries", info.page_entries);
+  report.set("/huge_bytes", info.huge_bytes);
+  report.set("/keys", info.keys);
+  report.set("/ready_ns", static_cast<std::uint64_t>(nanoseconds));
 }
 
-Lease miss(Cache& cache, const Buffer& buffer, Report& report) {
-  const auto memory = buffer.bytes();
-  // Faults would inflate the miss. But a size beyond the cache's budget may also be beyond the
-  // locked-memory limit, and is better refused untouched.
-  const bool resident = memory.size() <= value_of(cache.stats()).max_bytes && buffer.fault_in();
-
+Lease miss(Cache& cache, std::span<std::byte> memory, Report& report) {
   const auto start = Clock::now();
   Lease lease = value_of(cache.acquire(memory, kFlags));
   const double elapsed = nanoseconds_since(start);
-
-  report_pages(buffer, report);
-  const std::uint64_t keys = count_keys(lease, memory.size());
   report.line("miss",
-              fmt::format("{} to {}register it under {}", format_duration(elapsed),
-                          resident ? "" : "fault it in and ", counted(keys, "key", "keys")));
-  report.set("/keys", keys);
+              fmt::format("{} to register it as a program's own buffer", format_duration(elapsed)));
   report.set("/miss_ns", static_cast<std::uint64_t>(elapsed));
-  report.set("/miss_includes_faults", !resident);
   return lease;
 }
 
@@ -73,7 +89,7 @@ double time_hits(Cache& cache, std::span<std::byte> memory) {
   for (int round = 0; round < kHitRounds; ++round) {
     const auto start = Clock::now();
     for (int hit = 0; hit < kHitsPerRound; ++hit) {
-      require(cache.acquire(memory, kFlags | RDMAPIN_CACHED_ONLY));
+      require(cache.acquire(memory, kFlags));
     }
     best = std::min(best, nanoseconds_since(start) / kHitsPerRound);
   }
@@ -96,6 +112,19 @@ void hit(Cache& cache, std::span<std::byte> memory, Report& report) {
   report.line("hit", fmt::format("{} to acquire and release it again (watch={})",
                                  format_duration(each), stats.watch));
   report.set("/hit_ns", std::round(each * 10) / 10);
+}
+
+void verify(transfer::Mover* mover, const std::string& why_not, const Lease& lease,
+            std::span<std::byte> memory, Report& report) {
+  if (mover == nullptr) {
+    throw failure(core::Cause::unknown,
+                  "the memory is registered, but no data can be moved: " + why_not,
+                  "check the port with ibv_devinfo and the limit with 'ulimit -l', or choose "
+                  "another --device");
+  }
+  verify_both_ways(*mover, lease, memory);
+  report.line("verified", fmt::format("every byte, both ways, by {}", mover->method()));
+  report.set("/verified", true);
 }
 
 void report_release(const Stats& stats, Report& report) {
@@ -122,32 +151,38 @@ ExitCode run_try(const Arguments& arguments, Report& report) {
 
   const std::uint64_t size = size_argument(arguments, "--size");
   report.set("/bytes", size);
-  const Pages pages = parse_pages(arguments.at("--pages"));
+  const std::uint32_t pages = parse_pages(arguments.at("--pages"));
 
   const Device device = value_of(Device::open(arguments.at("--device").c_str()));
-  const std::string name = value_of(device.info()).name;
-  report.line("device", name);
-  report.set("/device", name);
+  const DeviceInfo info = value_of(device.info());
+  report.line("device",
+              fmt::format("{}{}", info.name,
+                          info.is_model != 0 ? " (a model of a card's limits, not a card)" : ""));
+  report.set("/device", std::string(info.name));
+  report.set("/model", info.is_model != 0);
   Cache cache = value_of(Cache::create(device));
 
   // The mover pins its queues first, so that a refusal of the buffer has them in its numbers.
   std::string why_not;
   const auto mover = transfer::open_mover(device.get(), &why_not);
-  const Buffer buffer(size, pages);
+  const auto start = Clock::now();
+  Arena arena = make_arena(cache, size, pages);
+  const double elapsed = nanoseconds_since(start);
+  const ArenaInfo granted = value_of(arena.info());
+  report_arena(granted, elapsed, report);
+  const std::span memory{static_cast<std::byte*>(granted.addr), granted.size};
 
-  Lease lease = miss(cache, buffer, report);
-  hit(cache, buffer.bytes(), report);
-  if (!mover) {
-    throw failure(core::Cause::unknown,
-                  "the memory is registered, but no data can be moved: " + why_not,
-                  "check the port with ibv_devinfo and the limit with 'ulimit -l', or choose "
-                  "another --device");
+  if (granted.assumed != 0) {
+    report.line("verified", "no: this is a model over no device, so no data moved");
+    require(arena.detach());
+  } else {
+    // From here the cache knows no more of this memory than of any other.
+    require(arena.detach());
+    const Lease lease = miss(cache, memory, report);
+    hit(cache, memory, report);
+    verify(mover.get(), why_not, lease, memory, report);
   }
-  verify_both_ways(*mover, lease, buffer.bytes());
-  report.line("verified", fmt::format("every byte, both ways, by {}", mover->method()));
-  report.set("/verified", true);
 
-  require(lease.release());
   require(cache.flush());
   report_release(value_of(cache.stats()), report);
   return ExitCode::success;
@@ -159,7 +194,8 @@ Subcommand try_subcommand() {
   return {.name = "try",
           .summary = "Register memory, move data through its keys, and time a miss and a hit",
           .options = {{"--size", "SIZE", "1M", "Bytes to register, such as 64K or 5G"},
-                      {"--device", "NAME", "auto", "auto, verbs, verbs:NAME or io_uring"},
+                      {"--device", "NAME", "auto",
+                       "auto, verbs, verbs:NAME, io_uring, model:efa or model:mlx4"},
                       {"--pages", "KIND", "auto", "auto, 4k, thp, 2m or 1g"}},
           .run = run_try};
 }
