@@ -69,7 +69,7 @@ test_transparent_huge_pages_are_reported_as_granted() {
   # With the advice refused, only a host set to "always" gives huge pages.
   if [[ -z $SANITIZE ]] && ! grep -qsF '[always]' /sys/kernel/mm/transparent_hugepage/enabled; then
     expect_exit 1 "$REFUSE_CALLS" madvise "$RDMAPIN" try --size 2M --pages thp
-    expect_text err 'transparent huge pages'
+    expect_text err 'no transparent huge page'
   fi
 }
 
