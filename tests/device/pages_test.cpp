@@ -20,6 +20,9 @@ class Pages : public testing::Test {
   void SetUp() override {
     if (pages(1) != 4096) GTEST_SKIP() << "the figures are for 4 KiB pages";
     if (!make_collapsible(buffer.all())) GTEST_SKIP() << "this kernel has no MADV_COLLAPSE";
+    // Linux 6.1's smaps leaves out huge pages that NUMA balancing is sampling. A policy stops that.
+    constexpr int kLocalNode = 4;
+    syscall(SYS_mbind, buffer.all().data(), buffer.all().size(), kLocalNode, nullptr, 0, 0);
   }
 
   // Small pages, even where the kernel gives huge ones unasked.
