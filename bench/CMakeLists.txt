@@ -6,14 +6,18 @@ add_library(bench_core STATIC
   harness/memory.cpp
   harness/timing.cpp
   harness/worker.cpp
+  workloads/arenas.cpp
   workloads/footprint.cpp
   workloads/hits.cpp
   workloads/misses.cpp
+  workloads/pools.cpp
   workloads/threads.cpp
   workloads/workloads.cpp)
 target_include_directories(bench_core PUBLIC .)
 target_link_libraries(bench_core PUBLIC fmt::fmt Threads::Threads
-                                 PRIVATE benchmark::benchmark PkgConfig::URING)
+                                 PRIVATE benchmark::benchmark PkgConfig::URING rdmapin)
+# rdmapin's header asks for calls through the GOT, so malloc gets them too.
+set_source_files_properties(workloads/pools.cpp PROPERTIES COMPILE_OPTIONS -fno-plt)
 
 add_library(bench_floor SHARED contenders/floor_calls.cpp)
 target_include_directories(bench_floor PRIVATE . "${PROJECT_SOURCE_DIR}/include")

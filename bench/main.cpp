@@ -27,7 +27,7 @@ constexpr Effort kFull{.launches = 3, .samples = 5, .seconds = 0.005};
 constexpr Effort kQuick{.launches = 1, .samples = 5, .seconds = 0.003};
 constexpr Effort kSmoke{.launches = 1, .samples = 1, .seconds = 0.0002};
 constexpr const char* kSmallRows =
-    "^(hit/(1|1000|heap|stack)|inside/1x1M|threads/scaling|miss/.*)$";
+    "^(hit/(1|1000|heap|stack)|inside/1x1M|threads/scaling|pool/256/1|miss/.*)$";
 
 struct Options {
   Effort effort = kFull;
@@ -111,6 +111,8 @@ std::vector<ContenderKind> own_contenders() {
        {rdmapin_contenders(), uncached_contenders(), floor_contenders(), probe_contenders()}) {
     kinds.insert(kinds.end(), group.begin(), group.end());
   }
+  // Their rows open nothing, and go by the name.
+  for (const char* name : {"pool", "malloc", "arena", "plain"}) kinds.push_back({name, nullptr});
   return kinds;
 }
 

@@ -19,6 +19,7 @@ class Worker {
   static void serve(const std::function<double()>& sample);
   // How long a sample should take.
   double seconds() const { return seconds_; }
+  std::string_view contender() const { return kind_.name; }
 
  private:
   ContenderKind kind_;

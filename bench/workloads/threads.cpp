@@ -16,6 +16,14 @@ namespace {
 
 constexpr std::size_t kBatch = 256;
 
+void stay_on(std::size_t cpu) {
+  cpu_set_t only{};
+  CPU_SET(cpu, &only);
+  sched_setaffinity(0, sizeof only, &only);
+}
+
+}  // namespace
+
 std::vector<std::size_t> allowed_processors() {
   cpu_set_t allowed{};
   sched_getaffinity(0, sizeof allowed, &allowed);
@@ -26,14 +34,8 @@ std::vector<std::size_t> allowed_processors() {
   return result;
 }
 
-void stay_on(std::size_t cpu) {
-  cpu_set_t only{};
-  CPU_SET(cpu, &only);
-  sched_setaffinity(0, sizeof only, &only);
-}
-
-// Uses a microsecond, by a thread on each processor, within one window shared by all. Google
-// Benchmark gives each thread its own clock, by which threads that take turns would seem to scale.
+// Google Benchmark gives each thread its own clock, by which threads that take turns would seem to
+// scale.
 double rate(Contender& contender, const Uses& batch, std::span<const std::size_t> processors,
             double seconds) {
   const std::chrono::duration<double> window(seconds);
@@ -56,6 +58,8 @@ double rate(Contender& contender, const Uses& batch, std::span<const std::size_t
   for (auto& thread : threads) uses += thread.get();
   return static_cast<double>(std::max<std::size_t>(uses, 1)) / (seconds * 1e6);
 }
+
+namespace {
 
 enum class Figure { kOneThread, kTwoThreads, kScaling };
 

@@ -7,7 +7,8 @@ namespace rdmapin::bench {
 
 std::vector<Row> all_rows() {
   std::vector<Row> rows;
-  for (const auto& group : {hit_rows(), thread_rows(), miss_rows(), footprint_rows()}) {
+  for (const auto& group :
+       {hit_rows(), thread_rows(), miss_rows(), footprint_rows(), arena_rows(), pool_rows()}) {
     rows.insert(rows.end(), group.begin(), group.end());
   }
   return rows;

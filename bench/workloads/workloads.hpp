@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "harness/contender.hpp"
 #include "harness/row.hpp"
 
 namespace rdmapin::bench {
@@ -12,6 +13,13 @@ std::vector<Row> hit_rows();
 std::vector<Row> thread_rows();
 std::vector<Row> miss_rows();
 std::vector<Row> footprint_rows();
+std::vector<Row> arena_rows();
+std::vector<Row> pool_rows();
+
+std::vector<std::size_t> allowed_processors();
+// Uses a microsecond, by a thread on each processor, within one window shared by all.
+double rate(Contender& contender, const Uses& batch, std::span<const std::size_t> processors,
+            double seconds);
 
 // A row's caches are all alive at once, and io_uring charges them to one limit.
 constexpr std::size_t kCachesInARow = 5;
