@@ -302,6 +302,7 @@ std::optional<Error> Pool::close() {
     shelf.open = false;
     unload(shelf, 0);
     shelf.slots = {};
+    shelf.run_bytes = 0;
   }
   std::optional<Error> error;
   std::size_t runs_gone = 0;

@@ -62,6 +62,10 @@ class Pool {
     std::atomic<bool> open{false};
     std::atomic<std::uint32_t> count{0};  // atomic for the statistics
     std::uint32_t capacity = 0;
+    // The run that a put last looked up: most pools have only one.
+    std::uint64_t run_begin = 0;
+    std::uint64_t run_bytes = 0;
+    PoolSlot* run_slots = nullptr;
     // Those from count up are stale, or null.
     std::array<PoolSlot*, kMost> slots{};
 
@@ -95,7 +99,7 @@ class Pool {
     slot.become(PoolSlot::State::out);
     out = {slot.addr, layout_.buffer_size, slot.remote_addr, slot.keys};
   }
-  [[gnu::always_inline]] inline PoolSlot* slot_at(const void* addr) const;
+  [[gnu::always_inline]] inline PoolSlot* slot_at(Shelf& shelf, const void* addr) const;
   Place place_of(const void* addr) const;
   Error foreign(const void* addr) const;
 
@@ -156,14 +160,17 @@ inline bool Pool::try_get(rdmapin_segment& out) {
 }
 
 // Multiplies to spare a division. The product is never too high, and too low only in vast runs.
-inline PoolSlot* Pool::slot_at(const void* addr) const {
+inline PoolSlot* Pool::slot_at(Shelf& shelf, const void* addr) const {
   const auto at = reinterpret_cast<std::uint64_t>(addr);
-  PoolRun* const run = index_.find(at);
-  if (run == nullptr) [[unlikely]] {
-    return nullptr;
+  if (at - shelf.run_begin >= shelf.run_bytes) [[unlikely]] {
+    PoolRun* const run = index_.find(at);
+    if (run == nullptr) return nullptr;
+    shelf.run_begin = run->range.begin;
+    shelf.run_bytes = run->range.size();
+    shelf.run_slots = run->slots.data();
   }
-  const __uint128_t product = __uint128_t{at - run->range.begin + 1} * stride_inverse_;
-  PoolSlot& slot = run->slots[static_cast<std::uint64_t>(product >> 64)];
+  const __uint128_t product = __uint128_t{at - shelf.run_begin + 1} * stride_inverse_;
+  PoolSlot& slot = shelf.run_slots[static_cast<std::uint64_t>(product >> 64)];
   return slot.addr == addr ? &slot : nullptr;
 }
 
@@ -176,8 +183,8 @@ inline bool Pool::try_put(const void* addr) {
     if (const std::uint32_t top = shelf->size(); top < shelf->capacity) [[likely]] {
       // The buffer that was taken last is often the first to come back, and needs no lookup.
       PoolSlot* slot = shelf->slots[top];
-      if (slot == nullptr || slot->addr != addr) [[unlikely]] {
-        shelf->slots[top] = slot = slot_at(addr);
+      if (slot == nullptr || slot->addr != addr) {
+        shelf->slots[top] = slot = slot_at(*shelf, addr);
       }
       if (slot != nullptr && slot->is_out()) [[likely]] {
         slot->become(PoolSlot::State::cached);
