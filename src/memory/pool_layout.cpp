@@ -78,7 +78,7 @@ rdmapin_arena_options PoolLayout::arena_for(std::uint64_t count, std::uint64_t l
 }
 
 std::uint64_t PoolLayout::arena_bytes(std::uint64_t count) const {
-  const std::uint64_t each_key = (key_bytes - lead_in(alignment)) / stride;
+  const std::uint64_t each_key = std::max((key_bytes - lead_in(alignment)) / stride, 1UL);
   const std::uint64_t full_keys = (count - 1) / each_key;
   return saturating_add(saturating_multiply(full_keys, key_bytes),
                         (count - full_keys * each_key) * stride + lead_in(alignment));
