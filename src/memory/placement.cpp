@@ -28,6 +28,7 @@ std::optional<unsigned> named_node(const rdmapin_arena_options& options) {
 
 Result<Placement> place(Range pages, const rdmapin_arena_options& options,
                         const DeviceSet* devices) {
+  if (options.memory == nullptr) exempt_from_numa_balancing(pages);
   if (options.numa == RDMAPIN_NUMA_ANY) return Placement{};
   if (options.numa == RDMAPIN_NUMA_INTERLEAVE) {
     const int code = set_numa_policy(pages, NumaPolicy::interleave, memory_nodes(SystemFiles{}));

@@ -59,6 +59,15 @@ int set_numa_policy(Range pages, NumaPolicy policy, std::span<const unsigned> no
                                       kMostNodes + 1, MPOL_MF_MOVE));
 }
 
+void exempt_from_numa_balancing(Range pages) {
+  int mode = -1;
+  raw_syscall(SYS_get_mempolicy, &mode, nullptr, 0, nullptr, 0);
+  // Only the default policy is balanced, and this one places pages as it does.
+  if (mode == MPOL_DEFAULT) {
+    raw_syscall(SYS_mbind, pages.begin, pages.size(), MPOL_LOCAL, nullptr, 0, 0);
+  }
+}
+
 std::vector<std::uint64_t> measure_placement(Range range, PageSize page) {
   constexpr std::uint64_t kSamples = 2048;
   const Range pages = range.whole_pages(page);

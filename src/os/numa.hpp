@@ -22,6 +22,10 @@ enum class NumaPolicy : std::uint8_t { prefer, bind, interleave };
 // Also moves the pages that are there already. Returns 0 or a negative errno.
 int set_numa_policy(Range pages, NumaPolicy policy, std::span<const unsigned> nodes);
 
+// Keeps the thread's policy, but stops automatic balancing, which unmaps pages to see who uses
+// them. Linux 6.1 leaves such pages out of smaps and move_pages, so they could not be measured.
+void exempt_from_numa_balancing(Range pages);
+
 // Bytes by node, from a sample of at most a few thousand pages. Empty if the kernel does not tell.
 std::vector<std::uint64_t> measure_placement(Range range, PageSize page);
 
