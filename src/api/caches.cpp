@@ -9,10 +9,11 @@ using namespace rdmapin::core;
 namespace {
 
 int fail_leased(const char* what, std::uint64_t leases) {
-  return fail(Error{-EBUSY, Cause::in_use,
-                    fmt::format("cannot {}: {} {} still out", what, leases,
-                                leases == 1 ? "lease is" : "leases are"),
-                    "release the leases, and try again"});
+  return fail(
+      Error{-EBUSY, Cause::in_use,
+            fmt::format("cannot {}: {} {} still out", what, leases,
+                        leases == 1 ? "lease is" : "leases are"),
+            "release the leases, destroy the pools and detach the arenas, which count as leases"});
 }
 
 int reported(int code) { return code != 0 ? fail_deregistration(code) : 0; }
