@@ -21,7 +21,15 @@ struct Option {
 };
 
 // Every option's value by its name, as typed or by default.
-using Arguments = std::map<std::string, std::string>;
+struct Arguments : std::map<std::string, std::string> {
+  std::vector<std::string> operands;
+};
+
+struct Operands {
+  const char* name = nullptr;  // "FILE"; null if the subcommand takes none
+  const char* help = "";
+  bool many = false;  // otherwise one at most
+};
 
 struct Subcommand {
   const char* name;
@@ -29,6 +37,7 @@ struct Subcommand {
   std::vector<Option> options;  // --json and --help are added to them
   // Returns ExitCode::failure for a finding, and throws Failure when it cannot go on.
   ExitCode (*run)(const Arguments& arguments, Report& report);
+  Operands operands = {};
 };
 
 // In the order of --help.

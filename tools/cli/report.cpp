@@ -26,7 +26,15 @@ void write_line(std::FILE* stream, std::string_view label, std::string_view text
 
 Json to_json(const Report::Value& value) {
   if (const auto* text = std::get_if<std::string>(&value)) return core::printable(*text);
-  return std::visit([](const auto& scalar) { return Json(scalar); }, value);
+  return std::visit(
+      []<class T>(const T& other) {
+        if constexpr (std::is_same_v<T, Report::EmptyList>) {
+          return Json::array();
+        } else {
+          return Json(other);
+        }
+      },
+      value);
 }
 
 }  // namespace
@@ -53,7 +61,10 @@ bool Report::finish(ExitCode exit_code) const {
   if (as_json_) {
     Json object{{"schema", kSchema}, {"ok", exit_code == ExitCode::success}};
     for (const auto& [path, value] : fields_) object[Json::json_pointer(path)] = to_json(value);
-    write(stdout, object.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+    // Unbuffered, or stdio would cut it at its buffer's size.
+    if (compact_) (void)std::setvbuf(stdout, nullptr, _IONBF, 0);
+    write(stdout,
+          object.dump(compact_ ? -1 : 2, ' ', false, Json::error_handler_t::replace) + "\n");
   }
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return true;
   write_line(stderr, "error", "cannot write to standard output");

@@ -15,7 +15,8 @@ namespace rdmapin::cli {
 // report prints the one that was asked for. All text is made printable on its way out.
 class Report {
  public:
-  using Value = std::variant<std::nullptr_t, bool, std::uint64_t, double, std::string>;
+  struct EmptyList {};
+  using Value = std::variant<std::nullptr_t, bool, std::uint64_t, double, std::string, EmptyList>;
 
   explicit Report(bool as_json) : as_json_(as_json) {}
 
@@ -24,6 +25,10 @@ class Report {
   // `path` is a JSON pointer, such as "/error/cause" or "/findings/0/severity". A field that is
   // set again keeps its place.
   void set(std::string path, Value value);
+  // Starts a list, so that it is there even if nothing is added to it.
+  void list(std::string path) { set(std::move(path), EmptyList{}); }
+  // The JSON becomes one line and one write, which launchers keep apart from other ranks' output.
+  void compact() { compact_ = true; }
 
   // For people it goes to standard error.
   void fail(const Failure& failure);
@@ -32,6 +37,7 @@ class Report {
 
  private:
   bool as_json_;
+  bool compact_ = false;
   std::vector<std::pair<std::string, Value>> fields_;
 };
 
