@@ -64,12 +64,15 @@ Ready by_plain_registration(std::size_t size) {
 
 Row ready_row(const char* name, const char* unit, std::size_t size, double (*figure)(Ready, double),
               std::vector<Target> targets) {
-  return {
-      name, unit, {"arena", "plain"}, std::move(targets), [=](Worker& worker) {
-        need_lockable(size);
-        const auto get = worker.contender() == "arena" ? by_arena : by_plain_registration;
-        Worker::serve([&] { return figure(get(size), static_cast<double>(size) / 1024 / kMiB); });
-      }};
+  return {name, unit, {"arena", "plain"}, std::move(targets), [=](Worker& worker) {
+            need_lockable(size);
+            const auto get = worker.contender() == "arena" ? by_arena : by_plain_registration;
+            Worker::serve([&] {
+              // A hypervisor may take idle memory back, and its faults would then be timed too.
+              get(size);
+              return figure(get(size), static_cast<double>(size) / 1024 / kMiB);
+            });
+          }};
 }
 
 }  // namespace

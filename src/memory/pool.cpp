@@ -16,7 +16,9 @@ using Clock = std::chrono::steady_clock;
 // A fence costs about as much as this many calls under the lock. Keeping the shelves closed for
 // that long stops a pool that is nearly empty from paying for one at every get.
 constexpr std::uint32_t kCallsAfterFence = 256;
-// A shelf holds at most this fraction of a pool.
+constexpr std::uint64_t kUsualShelf = 64;
+constexpr std::uint8_t kMostDoublings = 3;
+// A shelf starts with at most this fraction of a pool.
 constexpr std::uint64_t kShelvesInPool = 4;
 
 Clock::time_point deadline_after(std::uint64_t nanoseconds) {
@@ -106,7 +108,10 @@ std::optional<Error> Pool::put(const void* addr) {
                             "put each buffer back once, and only after a successful get");
   }
   share(slot);
-  if (Shelf* const shelf = open_own_shelf()) unload(*shelf, shelf->capacity / 2);
+  if (Shelf* const shelf = open_own_shelf()) {
+    shelf->overflowed |= shelf->size() >= shelf->capacity;
+    unload(*shelf, shelf->capacity / 2);
+  }
   return std::nullopt;
 }
 
@@ -135,14 +140,16 @@ Pool::Shelf* Pool::open_own_shelf() noexcept {
   } catch (const std::bad_alloc&) {
     return nullptr;
   }
+  const std::uint64_t usual = std::min((buffers_ - layout_.reserve) / kShelvesInPool, kUsualShelf);
   shelf->capacity = static_cast<std::uint32_t>(
-      std::clamp<std::uint64_t>((buffers_ - layout_.reserve) / kShelvesInPool, 1, Shelf::kMost));
+      std::clamp<std::uint64_t>(usual << shelf->doublings, 1, Shelf::kMost));
   shelf->open.store(true, std::memory_order_relaxed);
   any_shelf_open_ = true;
   return shelf;
 }
 
 void Pool::stock(Shelf& shelf) {
+  if (std::exchange(shelf.overflowed, false) && shelf.doublings < kMostDoublings) ++shelf.doublings;
   const std::uint64_t wanted = std::min<std::uint64_t>(shelf.capacity, spare()) / 2;
   std::uint32_t count = shelf.size();
   for (; count < wanted; ++count) {
@@ -178,6 +185,7 @@ void Pool::empty_shelves() {
   for (Shelf& shelf : all_shelves_) {
     for (Backoff backoff; shelf.busy.load(std::memory_order_acquire);) backoff.pause();
     unload(shelf, 0);
+    shelf.doublings = 0;
   }
 }
 

@@ -56,12 +56,15 @@ class Pool {
 
   // One thread's idle buffers.
   struct alignas(128) Shelf {
-    static constexpr std::uint32_t kMost = 64;
+    static constexpr std::uint32_t kMost = 256;
 
     std::atomic<bool> busy{false};
     std::atomic<bool> open{false};
     std::atomic<std::uint32_t> count{0};  // atomic for the statistics
     std::uint32_t capacity = 0;
+    // Its capacity doubles when it runs dry after overflowing, as under one thread's long bursts.
+    std::uint8_t doublings = 0;
+    bool overflowed = false;
     // The run that a put last looked up: most pools have only one.
     std::uint64_t run_begin = 0;
     std::uint64_t run_bytes = 0;
