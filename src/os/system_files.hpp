@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rdmapin::core {
 
@@ -17,6 +18,11 @@ class SystemFiles {
   std::string resolve(std::string_view path) const { return root_ + std::string{path}; }
   std::optional<std::string> read(std::string_view path) const;
   std::optional<std::uint64_t> read_count(std::string_view path) const;
+  // The names in a folder, sorted; none if it cannot be read.
+  std::vector<std::string> list(std::string_view folder) const;
+  // Where a symbolic link points.
+  std::optional<std::string> read_link(std::string_view path) const;
+  bool exists(std::string_view path) const;
 
  private:
   std::string root_;
