@@ -12,6 +12,9 @@ add_library(rdmapin_support_objects OBJECT
   os/cgroups.cpp
   os/huge_pages.cpp
   os/collapse.cpp
+  os/environment.cpp
+  os/launcher.cpp
+  os/map_count.cpp
   os/mappings.cpp
   os/memlock.cpp
   os/numa.cpp
@@ -23,6 +26,7 @@ add_library(rdmapin_support_objects OBJECT
   device/card_limits.cpp
   device/model_name.cpp
   diagnose/huge_pages.cpp
+  diagnose/remedies.cpp
   diagnose/registration.cpp)
 target_link_libraries(rdmapin_support_objects PRIVATE rdmapin_internal)
 

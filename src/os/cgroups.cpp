@@ -51,6 +51,15 @@ std::string hugetlb_name(PageSize page) {
   return fmt::format("{}KB", page.bytes() / kKiB);
 }
 
+// From "mlx5_0 hca_handle=2 hca_object=max". Empty for max.
+std::optional<std::uint64_t> keyed_count(std::string_view line, std::string_view key) {
+  for (const std::string_view word : split(line, " ")) {
+    const auto sides = split(word, "=");
+    if (sides.size() == 2 && sides[0] == key) return parse_count(sides[1]);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 CgroupRoom memory_cgroup_room(const SystemFiles& files, std::string_view process) {
@@ -82,6 +91,34 @@ CgroupRoom hugetlb_cgroup_room(const SystemFiles& files, std::string_view proces
       if (!limit) continue;
       const auto used = files.read_count(stem + (unified ? "current" : "usage_in_bytes"));
       tighten(tightest, file, *limit, used.value_or(0));
+    }
+  }
+  return tightest;
+}
+
+std::vector<RdmaCgroupLimit> rdma_cgroup_limits(const SystemFiles& files,
+                                                std::string_view process) {
+  std::vector<RdmaCgroupLimit> tightest;
+  for (const Group& group : groups_up_to_root(files, process, "rdma")) {
+    const std::string file = group.folder + "/rdma.max";
+    const std::string limits = files.read(file).value_or("");
+    const std::string usage = files.read(group.folder + "/rdma.current").value_or("");
+    for (const std::string_view line : split(limits, "\n")) {
+      const std::string card{line.substr(0, line.find(' '))};
+      for (const char* resource : {"hca_object", "hca_handle"}) {
+        const auto limit = keyed_count(line, resource);
+        if (!limit) continue;
+        const auto used = keyed_count(labelled_value(usage, card + ' ').value_or(""), resource);
+        const RdmaCgroupLimit found{card, resource, *limit, used.value_or(0), file};
+        const auto known = std::find_if(tightest.begin(), tightest.end(), [&](const auto& other) {
+          return other.card == card && other.resource == resource;
+        });
+        if (known == tightest.end()) {
+          tightest.push_back(found);
+        } else if (found.room() < known->room()) {
+          *known = found;
+        }
+      }
     }
   }
   return tightest;

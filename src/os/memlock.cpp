@@ -28,7 +28,10 @@ Memlock read_memlock(const SystemFiles& files, std::string_view process) {
   std::from_chars(mask.data(), mask.data() + mask.size(), capabilities, 16);
   memlock.has_capability = (capabilities >> CAP_IPC_LOCK & 1) != 0;
 
-  if (const auto uid_map = files.read(folder + "/uid_map")) {
+  // Root can give a new namespace the identity map too. The initial one has a fixed number.
+  if (const auto name = files.read_link(folder + "/ns/user")) {
+    memlock.in_user_namespace = *name != "user:[4026531837]";
+  } else if (const auto uid_map = files.read(folder + "/uid_map")) {
     const std::vector<std::string_view> identity{"0", "0", "4294967295"};
     memlock.in_user_namespace = split(*uid_map, " \n") != identity;
   }

@@ -1,6 +1,12 @@
 #include "os/system_files.hpp"
 
+#include <dirent.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <array>
+#include <climits>
+#include <memory>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -25,6 +31,31 @@ std::optional<std::string> SystemFiles::read(std::string_view path) const {
 std::optional<std::uint64_t> SystemFiles::read_count(std::string_view path) const {
   const auto text = read(path);
   return text ? parse_count(*text) : std::nullopt;
+}
+
+std::vector<std::string> SystemFiles::list(std::string_view folder) const {
+  std::vector<std::string> names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream{opendir(resolve(folder).c_str()), closedir};
+  if (!stream) return names;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this call's own
+  while (const dirent* entry = readdir(stream.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::optional<std::string> SystemFiles::read_link(std::string_view path) const {
+  std::array<char, PATH_MAX> target{};
+  const long size =
+      raw_syscall(SYS_readlinkat, AT_FDCWD, resolve(path).c_str(), target.data(), target.size());
+  if (size < 0) return std::nullopt;
+  return std::string{target.data(), static_cast<std::size_t>(size)};
+}
+
+bool SystemFiles::exists(std::string_view path) const {
+  return access(resolve(path).c_str(), F_OK) == 0;
 }
 
 std::optional<std::string_view> labelled_value(std::string_view text, std::string_view label) {
