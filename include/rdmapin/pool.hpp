@@ -186,8 +186,6 @@ class MemoryResource : public std::pmr::memory_resource {
   rdmapin_pool* pool_for(std::size_t index) {
     rdmapin_pool* pool = pools_[index];
     if (pool != nullptr) return pool;
-    const std::lock_guard lock(mutex_);
-    if (pools_[index] != nullptr) return pools_[index];
     PoolOptions options{};
     options.struct_size = sizeof options;
     options.buffer_size = kSmallest << index;
@@ -198,7 +196,10 @@ class MemoryResource : public std::pmr::memory_resource {
     options.pages = pages_;
     const int code = rdmapin_pool_create(cache_, &options, &pool);
     if (code != -E2BIG) check(code);
-    return pools_[index] = pool;
+    rdmapin_pool* other = nullptr;
+    if (pools_[index].compare_exchange_strong(other, pool)) return pool;
+    if (pool != nullptr) rdmapin_pool_destroy(pool);  // another thread was quicker
+    return other;
   }
 
   void* allocate_large(std::size_t bytes, std::size_t alignment) {
@@ -223,12 +224,17 @@ class MemoryResource : public std::pmr::memory_resource {
     return start;
   }
 
-  // One with a lease inside it stays, for the next try.
+  // One that cannot go yet stays, for the next try. The lock is dropped, because a destroy runs the
+  // program's callbacks.
   void destroy_freed() {
-    for (auto block = freed_.begin(); block != freed_.end();) {
-      block = rdmapin_arena_destroy(block->second.arena) == -EBUSY ? std::next(block)
-                                                                   : freed_.erase(block);
-    }
+    Blocks blocks;
+    std::unique_lock lock(mutex_);
+    blocks.swap(freed_);
+    lock.unlock();
+    std::erase_if(blocks,
+                  [](const auto& block) { return rdmapin_arena_destroy(block.second.arena) == 0; });
+    lock.lock();
+    freed_.merge(blocks);
   }
 
   void* do_allocate(std::size_t bytes, std::size_t alignment) override {
@@ -247,9 +253,11 @@ class MemoryResource : public std::pmr::memory_resource {
       return;
     }
     const auto at = reinterpret_cast<std::uintptr_t>(addr);
-    const std::lock_guard lock(mutex_);
-    const auto block = large_.upper_bound(at);
-    if (block != large_.end() && at >= block->second.begin) freed_.insert(large_.extract(block));
+    {
+      const std::lock_guard lock(mutex_);
+      const auto block = large_.upper_bound(at);
+      if (block != large_.end() && at >= block->second.begin) freed_.insert(large_.extract(block));
+    }
     destroy_freed();
   }
 

@@ -79,7 +79,9 @@ bool Cache::retract_stable(Range range) {
     if (found == stable_.end() || *found != range) return false;
     freed_after_unlock = stable_.extract(found);
   }
-  invalidate(range);
+  if (watcher_ != nullptr) watcher_->forget(range);
+  // An arena here is a neighbour that shares a page, under a stable range of its own.
+  drop_overlapping(range, true);
   return true;
 }
 

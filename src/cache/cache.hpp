@@ -139,7 +139,8 @@ class Cache final : private MemoryListener {
   void supersede(const Entry& by);
 
   // reclaim.cpp
-  void memory_gone(Range range) noexcept override;
+  void memory_gone(Range range) noexcept override { drop_overlapping(range, false); }
+  void drop_overlapping(Range range, bool spare_arenas) noexcept;
   Entries live_overlapping(Range range) const;
   int revoke(Range range, rdmapin_lease* ending, std::uint64_t& leases_in_the_way);
   void charge(const Entry& entry);

@@ -136,8 +136,9 @@ bool Cache::begin(Miss& miss) {
   if (ordinary) {
     if (kept(miss.wanted, miss.flags)) return false;
     for (const Entry& other : pending_) {
-      if (other.phase == Entry::Phase::pending && other.range().covers(miss.wanted) &&
-          serves(other, miss.wanted, miss.flags) && !DeviceSet::inside_call()) {
+      if (other.phase == Entry::Phase::pending && !other.resident() &&
+          other.range().covers(miss.wanted) && serves(other, miss.wanted, miss.flags) &&
+          !DeviceSet::inside_call()) {
         device_call_ended_.wait(lock);
         return false;
       }

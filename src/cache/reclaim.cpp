@@ -63,7 +63,7 @@ void Cache::invalidate(Range range) noexcept {
   memory_gone(range);
 }
 
-void Cache::memory_gone(Range range) noexcept {
+void Cache::drop_overlapping(Range range, bool spare_arenas) noexcept {
   const Lock lock{mutex_};
   for (Entry& entry : pending_) {
     if (entry.range().overlaps(range)) entry.phase = Entry::Phase::doomed;
@@ -71,6 +71,7 @@ void Cache::memory_gone(Range range) noexcept {
   const Entries gone = live_overlapping(range);
   if (gone.empty()) return;
   for (Entry& entry : gone) {
+    if (spare_arenas && entry.resident()) continue;
     kill(entry);
     ++stats_.invalidations;
   }
@@ -288,15 +289,24 @@ int Cache::detach(rdmapin_lease& lease, std::uint64_t& leases_in_the_way) {
 int Cache::revoke(Range range, rdmapin_lease* ending, std::uint64_t& leases_in_the_way) {
   Lock lock{mutex_};
   if (DeviceSet::inside_call() && !reapers_.empty()) return -EDEADLK;
-  const Entries targets = live_overlapping(range);
+  // Neighbouring arenas may share a page, and must not keep each other from detaching.
+  const Entry* const own = ending != nullptr ? leased_entry(*ending) : nullptr;
+  const auto concerns = [&](const Entry& entry) {
+    return entry.range().overlaps(range) && (own == nullptr || &entry == own || !entry.resident());
+  };
+  Entries targets = live_overlapping(range);
   for (Entry& entry : targets) {
+    if (!concerns(entry)) {
+      targets.remove(entry);
+      continue;
+    }
     entry.close(Entry::Phase::suspended);
     closed_since_fence_ = true;
   }
   const bool fenced = fence_readers();
   for (const Reader& reader : all_readers_) {
     reader.for_each_held([&](const Entry& entry) {
-      if (entry.phase != Entry::Phase::free && entry.range().overlaps(range)) ++leases_in_the_way;
+      if (entry.phase != Entry::Phase::free && concerns(entry)) ++leases_in_the_way;
     });
   }
   if (ending != nullptr) --leases_in_the_way;
@@ -318,7 +328,7 @@ int Cache::revoke(Range range, rdmapin_lease* ending, std::uint64_t& leases_in_t
   const auto take_dead = [&] {
     Entries batch;
     for (Entry& entry : dead_) {
-      if (!entry.range().overlaps(range)) continue;
+      if (!concerns(entry)) continue;
       dead_.remove(entry);
       batch.push(entry);
     }

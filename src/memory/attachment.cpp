@@ -65,7 +65,8 @@ std::optional<Error> Attachment::end() {
   if (ended()) cache_.retract_stable(range_);
   if (code == 0) return std::nullopt;
   if (ended()) {
-    return Error{code, Cause::unknown,
+    // -EBUSY would promise that nothing changed.
+    return Error{code == -EBUSY ? -EIO : code, Cause::unknown,
                  fmt::format("the arena is detached, but a key could not be deregistered and "
                              "still works: {}",
                              describe_errno(code)),

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <chrono>
 
+#include "memory/fit.hpp"
 #include "os/process.hpp"
 #include "os/threads.hpp"
 
@@ -68,6 +69,7 @@ std::optional<Error> Pool::get(bool receiver, std::optional<std::uint64_t> timeo
   std::optional<Clock::time_point> deadline;
   std::optional<Error> growth;
   Lock lock{mutex_};
+  const std::uint64_t failed_before = failed_growths_;
   for (;;) {
     if (spare() == 0) empty_shelves();
     if ((receiver ? shared_.size() : spare()) != 0) break;
@@ -79,8 +81,10 @@ std::optional<Error> Pool::get(bool receiver, std::optional<std::uint64_t> timeo
       growth = grow(lock, std::clamp<std::uint64_t>(step, 1, layout_.max_buffers - buffers_), 1);
       continue;
     }
-    // A device callback of this thread's own growth would wait for itself.
-    const bool another_grows = !nobody_grows && grower_ != std::this_thread::get_id();
+    // A growth is worth waiting for, unless one has just failed, or it may be waiting for this
+    // thread's callback.
+    const bool another_grows = !nobody_grows && grower_ != std::this_thread::get_id() &&
+                               failed_growths_ == failed_before && !DeviceSet::inside_call();
     if (!another_grows && Clock::now() >= *deadline) return refuse(timeout_ns, growth);
     std::condition_variable& changed = receiver ? for_receivers_ : for_senders_;
     ++waiters_;
@@ -216,14 +220,13 @@ std::optional<Error> Pool::grow(Lock& lock, std::uint64_t count, std::uint64_t l
   std::optional<Error> error;
   {
     const Growing growing{*this, lock};
-    auto arena = Arena::create(&cache_, layout_.arena_for(count, least), explainer_);
-    if (arena) {
-      slab.arena.reset(arena->release());
-      slab.runs = layout_.cut(*slab.arena, room);
-    }
-    if (slab.runs.empty()) {
-      slab.arena.reset();
-      error = arena ? layout_.no_buffer_fits() : arena.error();
+    const rdmapin_arena_options options = layout_.arena_for(count, least);
+    error = make_slab(options, room, slab);
+    // Keys end on page boundaries, so huge pages can make them too short for a buffer.
+    if (error && error->code == -E2BIG && options.pages == RDMAPIN_PAGES_AUTO) {
+      rdmapin_arena_options small = options;
+      small.pages = RDMAPIN_PAGES_4K;
+      error = make_slab(small, room, slab);
     }
   }
   if (error) {
@@ -232,6 +235,27 @@ std::optional<Error> Pool::grow(Lock& lock, std::uint64_t count, std::uint64_t l
     adopt(std::move(slab));
   }
   return error;
+}
+
+std::optional<Error> Pool::make_slab(const rdmapin_arena_options& options, std::uint64_t most,
+                                     Slab& out) const {
+  // With small buffers, the slots take as much memory as the arena.
+  const auto no_room_for_slots = [&](std::uint64_t arena_bytes) -> std::optional<Error> {
+    const std::uint64_t bytes = saturating_multiply(std::min(most, arena_bytes / layout_.stride),
+                                                    sizeof(PoolSlot) + 2 * sizeof(void*));
+    return bytes < kMiB ? std::nullopt : Fit{&cache_, options, explainer_}.memory_obstacle(bytes);
+  };
+  if (auto error = no_room_for_slots(options.min_size != 0 ? options.min_size : options.size))
+    return error;
+  auto arena = Arena::create(&cache_, options, explainer_);
+  if (!arena) return arena.error();
+  Slab slab;
+  slab.arena.reset(arena->release());
+  if (auto error = no_room_for_slots(slab.arena->range().size())) return error;
+  slab.runs = layout_.cut(*slab.arena, most);
+  if (slab.runs.empty()) return layout_.no_buffer_fits();
+  out = std::move(slab);
+  return std::nullopt;
 }
 
 void Pool::adopt(Slab slab) {
@@ -300,7 +324,11 @@ rdmapin_pool_stats Pool::count_buffers() const {
 
 std::optional<Error> Pool::close() {
   const rdmapin_pool_stats now = stats();
-  if (now.out != 0 || now.waiters != 0) {
+  const bool growing = [&] {
+    const Lock lock{mutex_};
+    return grower_ != std::thread::id{};
+  }();
+  if (now.out != 0 || now.waiters != 0 || growing) {
     return Error{-EBUSY, Cause::in_use,
                  fmt::format("the pool is in use: {} of {} buffers out, {} waiting", now.out,
                              now.buffers, now.waiters),
@@ -314,14 +342,26 @@ std::optional<Error> Pool::close() {
   }
   std::optional<Error> error;
   std::size_t runs_gone = 0;
-  while (!slabs_.empty()) {
-    error = slabs_.back().arena->detach();
-    if (error) break;
-    runs_gone += slabs_.back().runs.size();
-    slabs_.pop_back();
+  try {
+    while (!slabs_.empty() && !(error = slabs_.back().arena->detach()))
+      runs_gone += drop_last_slab();
+  } catch (const std::bad_alloc&) {
+    carry_on_without(runs_gone);
+    throw;
   }
-  if (!error) return std::nullopt;
+  if (error) carry_on_without(runs_gone);
+  return error;
+}
 
+std::size_t Pool::drop_last_slab() {
+  const std::size_t runs = slabs_.back().runs.size();
+  slabs_.pop_back();
+  return runs;
+}
+
+void Pool::carry_on_without(std::size_t runs_gone) {
+  // A detach can fail and still have ended the keys.
+  if (slabs_.back().arena->info().keys == 0) runs_gone += drop_last_slab();
   index_.remove_last(runs_gone);
   shared_.clear();
   for (Slab& slab : slabs_) {
@@ -330,7 +370,6 @@ std::optional<Error> Pool::close() {
     }
   }
   buffers_ = shared_.size();
-  return error;
 }
 
 Error Pool::foreign(const void* addr) const {

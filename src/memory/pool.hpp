@@ -105,6 +105,11 @@ class Pool {
   [[gnu::always_inline]] inline PoolSlot* slot_at(Shelf& shelf, const void* addr) const;
   Place place_of(const void* addr) const;
   Error foreign(const void* addr) const;
+  std::optional<Error> make_slab(const rdmapin_arena_options& options, std::uint64_t most,
+                                 Slab& out) const;
+  // For close.
+  std::size_t drop_last_slab();
+  void carry_on_without(std::size_t runs_gone);
 
   // These need mutex_.
   std::uint64_t spare() const { return shared_.size() - std::min(shared_.size(), layout_.reserve); }

@@ -73,6 +73,11 @@ Result<PoolLayout> PoolLayout::from(const rdmapin_pool_options& options, const D
 rdmapin_arena_options PoolLayout::arena_for(std::uint64_t count, std::uint64_t least) const {
   rdmapin_arena_options options = placement;
   options.size = arena_bytes(count);
+  // A named huge page is pinned whole, so all of it may as well hold buffers.
+  if (options.pages == RDMAPIN_PAGES_2M || options.pages == RDMAPIN_PAGES_1G) {
+    const PageSize page{options.pages == RDMAPIN_PAGES_1G ? kGiB : 2 * kMiB};
+    options.size = page.round_up(options.size).value_or(options.size);
+  }
   options.min_size = least < count ? arena_bytes(least) : 0;
   return options;
 }

@@ -314,5 +314,23 @@ TEST(ArenaHeader, OwnsAnArena) {
   EXPECT_EQ(v1::Arena::create(*cache, {.size = kMiB}).code(), -EINVAL);
 }
 
+TEST(Neighbours, ArenasThatShareAPageDetachOneByOne) {
+  FakeDevice device;
+  const Cache cache{device.get()};
+  const Mapping memory{pages(4)};
+  const std::size_t size = pages(1) + 100;
+  std::array<rdmapin_arena*, 2> arenas{};
+  for (std::size_t index = 0; index < arenas.size(); ++index) {
+    const rdmapin_arena_options options{
+        .struct_size = sizeof options, .size = size, .memory = memory.data() + index * size};
+    must(rdmapin_arena_create(cache.get(), &options, &arenas.at(index)));
+  }
+  EXPECT_TRUE(succeeded(rdmapin_arena_destroy(arenas[0])));
+  EXPECT_EQ(device.live(), 1U);
+  EXPECT_TRUE(cache.holds(memory.bytes(size, size)));
+  EXPECT_TRUE(succeeded(rdmapin_arena_destroy(arenas[1])));
+  EXPECT_EQ(device.live(), 0U);
+}
+
 }  // namespace
 }  // namespace rdmapin::test

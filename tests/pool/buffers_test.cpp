@@ -39,6 +39,33 @@ TEST_P(RealBuffers, MoveBytesBothWaysThroughTheirKeysInEveryArena) {
   pool.put_all(buffers);
 }
 
+TEST(PoolTeardown, AFailedDestroyLeavesNoBufferWithADeadKey) {
+  FakeDevice device;
+  const Cache cache{device.get()};
+  const rdmapin_pool_options options{sizeof options, 4096, 4};
+  rdmapin_pool* pool = nullptr;
+  must(rdmapin_pool_create(cache.get(), &options, &pool));
+  device.before_deregister([](const Region&) { return -EIO; });
+  ASSERT_EQ(rdmapin_pool_destroy(pool), -EIO);
+  device.before_deregister([](const Region&) { return 0; });
+  must(rdmapin_flush(cache.get()));
+
+  rdmapin_segment buffer;
+  must(rdmapin_pool_get(pool, 0, &buffer));
+  EXPECT_TRUE(device.accepts(buffer.keys.rkey));
+  must(rdmapin_pool_put(pool, buffer.addr));
+  EXPECT_TRUE(succeeded(rdmapin_pool_destroy(pool)));
+}
+
+TEST(PoolLayout, HugePagesGiveWayWhenTheyWouldCutKeysShorterThanABuffer) {
+  FakeDevice device{{.max_region_bytes = 3 << 20}};
+  const Cache cache{device.get()};
+  const TestPool pool{cache, {.buffer_size = 5 << 19, .buffers = 4}};
+  const auto buffers = pool.take_all();
+  EXPECT_EQ(buffers.size(), 4U);
+  pool.put_all(buffers);
+}
+
 TEST_P(RealBuffers, APeerThatWritesIntoIdleOnesDoesNotHarmThePool) {
   const Cache cache{device()};
   const TestPool pool{cache, {.buffer_size = 64, .buffers = 64, .rights = kRemoteReadWrite}};
