@@ -15,6 +15,7 @@ add_library(rdmapin_support_objects OBJECT
   os/environment.cpp
   os/launcher.cpp
   os/map_count.cpp
+  os/mapping_details.cpp
   os/mappings.cpp
   os/memlock.cpp
   os/numa.cpp
@@ -25,6 +26,12 @@ add_library(rdmapin_support_objects OBJECT
   os/userfaultfd.cpp
   device/card_limits.cpp
   device/model_name.cpp
+  diagnose/causes.cpp
+  diagnose/engine.cpp
+  diagnose/inquiry.cpp
+  diagnose/limit_checks.cpp
+  diagnose/memory_checks.cpp
+  diagnose/request_checks.cpp
   diagnose/huge_pages.cpp
   diagnose/remedies.cpp
   diagnose/registration.cpp)
@@ -32,6 +39,14 @@ target_link_libraries(rdmapin_support_objects PRIVATE rdmapin_internal)
 
 add_library(rdmapin_support STATIC $<TARGET_OBJECTS:rdmapin_support_objects>)
 target_link_libraries(rdmapin_support PUBLIC rdmapin_internal)
+
+# Only the command compares hosts and makes plans.
+add_library(rdmapin_cluster STATIC
+  diagnose/fleet.cpp
+  diagnose/fleet_fold.cpp
+  diagnose/fleet_pieces.cpp
+  diagnose/fleet_stream.cpp)
+target_link_libraries(rdmapin_cluster PUBLIC rdmapin_support)
 
 add_library(rdmapin_objects OBJECT
   device/callback_device.cpp
@@ -70,7 +85,9 @@ add_library(rdmapin_objects OBJECT
   api/arenas.cpp
   api/caches.cpp
   api/devices.cpp
+  api/diagnosis.cpp
   api/errors.cpp
+  api/live_evidence.cpp
   api/handles.cpp
   api/leases.cpp
   api/pages.cpp

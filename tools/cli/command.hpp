@@ -45,6 +45,7 @@ std::span<const Subcommand> subcommands();
 
 Subcommand try_subcommand();
 Subcommand selftest_subcommand();
+Subcommand fleet_subcommand();
 
 // A size above zero; anything else is wrong usage.
 std::uint64_t size_argument(const Arguments& arguments, const std::string& name);
