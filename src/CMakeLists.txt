@@ -13,6 +13,7 @@ add_library(rdmapin_support_objects OBJECT
   os/huge_pages.cpp
   os/collapse.cpp
   os/environment.cpp
+  os/huge_page_users.cpp
   os/launcher.cpp
   os/map_count.cpp
   os/mapping_details.cpp
@@ -24,6 +25,7 @@ add_library(rdmapin_support_objects OBJECT
   os/system_files.cpp
   os/threads.cpp
   os/userfaultfd.cpp
+  device/card_facts.cpp
   device/card_limits.cpp
   device/model_name.cpp
   diagnose/causes.cpp
@@ -32,6 +34,10 @@ add_library(rdmapin_support_objects OBJECT
   diagnose/limit_checks.cpp
   diagnose/memory_checks.cpp
   diagnose/request_checks.cpp
+  diagnose/host.cpp
+  diagnose/host_cards.cpp
+  diagnose/host_evidence.cpp
+  diagnose/host_huge_pages.cpp
   diagnose/huge_pages.cpp
   diagnose/remedies.cpp
   diagnose/registration.cpp)
@@ -39,6 +45,10 @@ target_link_libraries(rdmapin_support_objects PRIVATE rdmapin_internal)
 
 add_library(rdmapin_support STATIC $<TARGET_OBJECTS:rdmapin_support_objects>)
 target_link_libraries(rdmapin_support PUBLIC rdmapin_internal)
+
+# Apart from the rest, which does without libibverbs.
+add_library(rdmapin_card_query STATIC device/card_query.cpp)
+target_link_libraries(rdmapin_card_query PUBLIC rdmapin_support PRIVATE PkgConfig::IBVERBS)
 
 # Only the command compares hosts and makes plans.
 add_library(rdmapin_cluster STATIC

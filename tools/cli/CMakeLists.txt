@@ -3,6 +3,12 @@ find_package(nlohmann_json REQUIRED)
 
 add_executable(rdmapin_cli
   command.cpp
+  doctor.cpp
+  doctor_facts.cpp
+  doctor_text.cpp
+  evidence.cpp
+  evidence_file.cpp
+  evidence_format.cpp
   fleet.cpp
   fleet_input.cpp
   fleet_json.cpp
@@ -16,7 +22,7 @@ add_executable(rdmapin_cli
 set_target_properties(rdmapin_cli PROPERTIES OUTPUT_NAME rdmapin
                                              RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
 target_link_libraries(rdmapin_cli PRIVATE rdmapin_selftest rdmapin_transfer rdmapin rdmapin_support
-                                          CLI11::CLI11 nlohmann_json::nlohmann_json)
+                                          rdmapin_card_query CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_link_libraries(rdmapin_cli PRIVATE rdmapin_cluster)
-# These two hold the heavy headers and no hot code; optimising them triples their compile time.
-set_source_files_properties(main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# These hold the heavy headers and no hot code; optimising them triples their compile time.
+set_source_files_properties(evidence_format.cpp main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -44,6 +44,7 @@ struct Subcommand {
 std::span<const Subcommand> subcommands();
 
 Subcommand try_subcommand();
+Subcommand doctor_subcommand();
 Subcommand selftest_subcommand();
 Subcommand fleet_subcommand();
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cli/report.hpp"
+#include "diagnose/host.hpp"
+
+namespace rdmapin::cli {
+
+// For people.
+void show_evidence(const core::HostEvidence& evidence, const Report& report);
+
+// For programs: "facts", which are equal on equal hosts, and "usage", which need not be.
+void report_facts(const core::HostEvidence& evidence, Report& report);
+
+}  // namespace rdmapin::cli
