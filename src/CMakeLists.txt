@@ -55,7 +55,10 @@ add_library(rdmapin_cluster STATIC
   diagnose/fleet.cpp
   diagnose/fleet_fold.cpp
   diagnose/fleet_pieces.cpp
-  diagnose/fleet_stream.cpp)
+  diagnose/fleet_stream.cpp
+  diagnose/plan.cpp
+  diagnose/plan_card.cpp
+  diagnose/plan_limits.cpp)
 target_link_libraries(rdmapin_cluster PUBLIC rdmapin_support)
 
 add_library(rdmapin_objects OBJECT

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "memory/address_space.hpp"
+#include "memory/fit_rules.hpp"
 #include "memory/placement.hpp"
 #include "os/numa.hpp"
 #include "os/raw_syscall.hpp"
@@ -24,11 +25,6 @@ std::optional<Error> thp_obstacle(const SystemFiles& files, PageSize page) {
   return Error{-EOPNOTSUPP, Cause::hugepage_pool_short,
                "transparent huge pages are disabled for this process",
                "start it without PR_SET_THP_DISABLE, which children inherit"};
-}
-
-bool can_supply(const HugePagePool& pool, std::uint64_t pages, bool through_mount) {
-  // What is promised may be promised to that very mount, by its min_size option.
-  return pages <= saturating_add(through_mount ? pool.free : pool.available(), pool.on_demand);
 }
 
 }  // namespace
@@ -92,10 +88,8 @@ std::uint64_t Fit::largest(const PageKind& kind, std::uint64_t least, std::uint6
   return found;
 }
 
-// A huge page is pinned, and charged, whole.
 std::optional<Error> Fit::padding_obstacle(const PageKind& kind, std::uint64_t size) const {
-  if (options_.pages != RDMAPIN_PAGES_AUTO || kind.id == RDMAPIN_PAGES_4K ||
-      kind.padded(size) - size <= size / 16) {
+  if (options_.pages != RDMAPIN_PAGES_AUTO || !pads_too_much(kind, size)) {
     return std::nullopt;
   }
   return Error{-EINVAL, Cause::hugepage_alignment,
@@ -115,7 +109,7 @@ std::optional<Error> Fit::page_obstacle(const PageKind& kind, std::uint64_t size
   const Result<std::string> mount = mount_for(kind.page);
   if (!mount) return mount.error();
   const HugePageShortage survey = survey_pool(kind.page, size);
-  if (can_supply(survey.pool, survey.pages(), !mount->empty()) &&
+  if (survey.pages() <= pool_supply(survey.pool, !mount->empty()) &&
       kind.padded(size) <= survey.cgroup.room) {
     return std::nullopt;
   }
@@ -123,8 +117,7 @@ std::optional<Error> Fit::page_obstacle(const PageKind& kind, std::uint64_t size
 }
 
 std::optional<Error> Fit::memory_obstacle(std::uint64_t bytes) const {
-  // Page tables and a driver's lists of pinned pages come on top.
-  const std::uint64_t needed = saturating_add(bytes, bytes / 64);
+  const std::uint64_t needed = with_tables(bytes);
   const auto refuse = [&](const std::string& finding, std::string remedy) {
     return Error{-ENOMEM, Cause::out_of_memory,
                  fmt::format("{} of memory is needed, and {} for its tables, but {}",

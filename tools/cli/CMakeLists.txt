@@ -14,6 +14,7 @@ add_executable(rdmapin_cli
   fleet_json.cpp
   main.cpp
   pages.cpp
+  plan.cpp
   progress.cpp
   report.cpp
   selftest.cpp
@@ -26,3 +27,5 @@ target_link_libraries(rdmapin_cli PRIVATE rdmapin_selftest rdmapin_transfer rdma
 target_link_libraries(rdmapin_cli PRIVATE rdmapin_cluster)
 # These hold the heavy headers and no hot code; optimising them triples their compile time.
 set_source_files_properties(evidence_format.cpp main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# Thousands of reports go through this parser, in a debug build too.
+set_source_files_properties(fleet_json.cpp PROPERTIES COMPILE_OPTIONS -O2)

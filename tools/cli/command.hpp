@@ -46,6 +46,7 @@ std::span<const Subcommand> subcommands();
 Subcommand try_subcommand();
 Subcommand doctor_subcommand();
 Subcommand selftest_subcommand();
+Subcommand plan_subcommand();
 Subcommand fleet_subcommand();
 
 // A size above zero; anything else is wrong usage.

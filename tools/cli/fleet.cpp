@@ -40,7 +40,8 @@ std::string to_text(std::string_view setting, const Value& value) {
   if (const auto* real = std::get_if<double>(&value)) return fmt::format("{}", *real);
   const auto* number = std::get_if<std::uint64_t>(&value);
   if (number == nullptr) return "absent";
-  const bool is_size = setting.ends_with("bytes") || setting.starts_with("memlock");
+  const bool is_size = setting.ends_with("_size") || setting.starts_with("memlock.") ||
+                       setting.ends_with("memory.limit") || setting.ends_with("cgroup_limit");
   if (!is_size || *number < core::kKiB) return fmt::format("{}", *number);
   return fmt::format("{} ({})", *number, core::format_size(*number));
 }
