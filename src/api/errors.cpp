@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 #include <pthread.h>
+#include <rdmapin/diagnose.h>
 
 #include <cerrno>
 #include <memory>
 #include <system_error>
+#include <vector>
 
 namespace rdmapin::core {
 namespace {
@@ -16,6 +18,8 @@ constinit thread_local const rdmapin_error* latest = &kNoError;
 struct StoredError {
   Error error;
   rdmapin_error view{};
+  std::vector<rdmapin_finding> findings;  // the candidates, then what is ruled out
+  rdmapin_diagnosis diagnosis{};
 };
 
 // A key, not a thread_local destructor: registering one of those aborts when memory is short.
@@ -23,17 +27,39 @@ pthread_key_t storage_key;
 pthread_once_t storage_once = PTHREAD_ONCE_INIT;
 bool have_storage_key = false;
 
-StoredError* own_storage() {
+StoredError* existing_storage() {
   pthread_once(&storage_once, [] {
     have_storage_key = pthread_key_create(&storage_key, [](void* storage) {
                          latest = &kNoError;
                          delete static_cast<StoredError*>(storage);
                        }) == 0;
   });
+  return have_storage_key ? static_cast<StoredError*>(pthread_getspecific(storage_key)) : nullptr;
+}
+
+StoredError* own_storage() {
+  if (StoredError* const stored = existing_storage()) return stored;
   if (!have_storage_key) return nullptr;
-  if (void* storage = pthread_getspecific(storage_key)) return static_cast<StoredError*>(storage);
   auto made = std::make_unique<StoredError>();
   return pthread_setspecific(storage_key, made.get()) == 0 ? made.release() : nullptr;
+}
+
+std::vector<rdmapin_finding> findings_of(const Diagnosis& diagnosis) {
+  std::vector<rdmapin_finding> findings;
+  for (const Candidate& candidate : diagnosis.candidates) {
+    findings.push_back(
+        {id_of(candidate.cause), candidate.reason.c_str(), candidate.remedy.c_str()});
+  }
+  for (const RuledOut& out : diagnosis.ruled_out) {
+    findings.push_back({id_of(out.cause), out.reason.c_str(), ""});
+  }
+  return findings;
+}
+
+const rdmapin_diagnosis* latest_diagnosis() {
+  const StoredError* const stored = existing_storage();
+  const bool has_one = stored != nullptr && latest == &stored->view && stored->error.diagnosis;
+  return has_one ? &stored->diagnosis : nullptr;
 }
 
 }  // namespace
@@ -41,6 +67,13 @@ StoredError* own_storage() {
 int fail(Error error) {
   StoredError* const stored = own_storage();
   if (stored == nullptr) return fail_out_of_memory();
+  if (const Diagnosis* const diagnosis = error.diagnosis.get()) {
+    stored->findings = findings_of(*diagnosis);
+    const std::size_t candidates = diagnosis->candidates.size();
+    stored->diagnosis = {
+        &stored->view, diagnosis->certain ? 1 : 0,           stored->findings.data(),
+        candidates,    stored->findings.data() + candidates, diagnosis->ruled_out.size()};
+  }
   stored->error = std::move(error);
   stored->view = {stored->error.code, id_of(stored->error.cause), stored->error.message.c_str(),
                   stored->error.remedy.c_str()};
@@ -90,5 +123,7 @@ int fail_unexpectedly(const std::exception& exception) noexcept {
 }  // namespace rdmapin::core
 
 const rdmapin_error* rdmapin_last_error() { return rdmapin::core::latest; }
+
+const rdmapin_diagnosis* rdmapin_last_diagnosis() { return rdmapin::core::latest_diagnosis(); }
 
 const char* rdmapin_version() { return RDMAPIN_VERSION; }

@@ -1,8 +1,9 @@
 #include "api/refusals.hpp"
 
 #include "api/errors.hpp"
+#include "api/live_evidence.hpp"
 #include "diagnose/registration.hpp"
-#include "os/backing_pages.hpp"
+#include "os/pages.hpp"
 
 namespace rdmapin::core {
 
@@ -24,19 +25,20 @@ Error explain_refusal(const Cache& cache, const Refusal& refusal) {
       break;
   }
   const Region region{refusal.range, refusal.rights, refusal.page.value_or(base_page())};
-  return explain(
-      {.code = refusal.code,
-       .range = region.range,
-       .rights = region.rights,
-       .device = device.traits(),
-       .regions_in_use = device.regions(),
-       .other_regions = refusal.own.regions,
-       .other_bytes = refusal.own.bytes,
-       .memlock = own_memlock(),
-       .mappings = mappings_with_page_sizes(region.range),
-       .page_size = region.page.bytes(),
-       .page_entries_in_use = device.page_entries(),
-       .page_entries_needed = device.page_entries_for(region) + refusal.own.page_entries});
+  Evidence evidence{.code = refusal.code,
+                    .address = region.range.begin,
+                    .length = region.range.size(),
+                    .access = region.rights.bits(),
+                    .other_regions = refusal.own.regions,
+                    .other_bytes = refusal.own.bytes};
+  DeviceEvidence& known = evidence.device.emplace(evidence_of(device));
+  if (refusal.page || device.traits().model) {
+    evidence.page_size = region.page.bytes();
+    known.page_entries_needed = device.page_entries_for(region) + refusal.own.page_entries;
+  }
+  // A verbs device shields whole huge pages itself, as RDMAV_HUGEPAGES_SAFE would.
+  evidence.huge_pages_safe = device.traits().charge == MemlockCharge::process;
+  return explain_here(std::move(evidence), &device);
 }
 
 int fail_refused(const Cache& cache, const Refusal& refusal) {

@@ -1,5 +1,6 @@
 #include "base/error.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -31,6 +32,8 @@ const char* id_of(Cause cause) {
       return "unmapped-memory";
     case Cause::file_backed_memory:
       return "file-backed-memory";
+    case Cause::device_mapping:
+      return "device-mapping";
     case Cause::unsupported_access:
       return "unsupported-access";
     case Cause::odp_unsupported:
@@ -74,6 +77,16 @@ std::string describe_errno(int code) {
   if (const char* name = strerrorname_np(number)) text.append(" (").append(name).append(")");
 #endif
   return text;
+}
+
+Cause Diagnosis::cause() const {
+  const bool guess = candidates.empty() || candidates.front().confidence == Confidence::possible;
+  return guess ? Cause::unknown : candidates.front().cause;
+}
+
+bool Diagnosis::mentions(Cause cause) const {
+  return std::ranges::count(candidates, cause, &Candidate::cause) != 0 ||
+         std::ranges::count(ruled_out, cause, &RuledOut::cause) != 0;
 }
 
 Error invalid_argument(std::string message, std::string remedy) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <utility>
 #include <variant>
+#include <vector>
 
 namespace rdmapin::core {
 
@@ -20,6 +22,7 @@ enum class Cause : std::uint8_t {
   read_only_memory,
   unmapped_memory,
   file_backed_memory,
+  device_mapping,
   unsupported_access,
   odp_unsupported,
   odp_rnr_retry,
@@ -44,11 +47,44 @@ const char* id_of(Cause cause);
 // "Cannot allocate memory (ENOMEM)", for an errno of either sign.
 std::string describe_errno(int code);
 
+enum class Confidence : std::uint8_t {
+  possible,  // fits the errno, and nothing rules it out
+  likely,    // something points to it
+  shown,     // the evidence proves that it stands in the way
+};
+
+struct Candidate {
+  Cause cause = Cause::unknown;
+  Confidence confidence = Confidence::possible;
+  std::string reason;  // the arithmetic, as a clause
+  std::string remedy;
+};
+
+struct RuledOut {
+  Cause cause = Cause::unknown;
+  std::string reason;
+};
+
+struct Diagnosis {
+  // Likeliest first; among shown ones, in the order in which the kernel meets them. Each cause
+  // comes once. Empty if nothing fits, or if nothing stands in a plan's way.
+  std::vector<Candidate> candidates;
+  std::vector<RuledOut> ruled_out;
+  // The first candidate is shown, or is the only cause that this errno has.
+  bool certain = false;
+
+  // The first candidate's, unless that is merely possible: then unknown.
+  Cause cause() const;
+  // As a candidate, or as ruled out.
+  bool mentions(Cause cause) const;
+};
+
 struct Error {
   int code = 0;  // a negative errno
   Cause cause = Cause::unknown;
   std::string message;
   std::string remedy;
+  std::shared_ptr<const Diagnosis> diagnosis;  // of a refused registration
 };
 
 Error invalid_argument(std::string message, std::string remedy);

@@ -11,7 +11,8 @@
 #include "base/range.hpp"
 #include "device/device.hpp"
 #include "os/huge_pages.hpp"
-#include "os/mappings.hpp"
+#include "os/launcher.hpp"
+#include "os/mapping_details.hpp"
 #include "os/memlock.hpp"
 
 namespace rdmapin::core {
@@ -19,16 +20,7 @@ namespace rdmapin::core {
 // Verbs' access flags beyond the four rights, which have rdmapin's values.
 inline constexpr std::uint32_t kAccessOnDemand = 1U << 6;
 
-struct MappingEvidence {
-  Mapping mapping;
-  // From smaps, such as "rd wr sh io pf".
-  std::optional<std::string> vm_flags;
-  // Of a mapped file: "ext4", "tmpfs", "hugetlbfs".
-  std::optional<std::string> filesystem;
-  bool dax = false;
-  std::uint64_t file_offset = 0;
-  std::optional<std::uint64_t> file_size;
-};
+using MappingEvidence = DetailedMapping;
 
 struct DeviceEvidence {
   // A limit that is kUnlimited is taken as not known, except on a model.
@@ -82,6 +74,7 @@ struct Evidence {
 
   std::optional<DeviceEvidence> device;
   std::optional<Memlock> memlock;
+  bool pinned_known = true;  // false where only the limit is known, as in a log
   // Those that overlap the range, in order.
   std::optional<std::vector<MappingEvidence>> mappings;
   std::optional<bool> gpu_driver_mapped;  // anywhere in the process
@@ -93,6 +86,7 @@ struct Evidence {
   // that the memory is bound to.
   std::vector<HugePageShortage> huge_pages;
   Hints hints;
+  Launcher launcher;  // to fit the remedies to
 };
 
 }  // namespace rdmapin::core
