@@ -86,7 +86,10 @@ std::string_view Assembler::begin(std::string_view piece, bool ends_line) {
   const bool tangled = interrupted != open_.end();
   Nesting nesting;
   const std::size_t end = nesting.advance(piece);
-  if (end != kNowhere && accept_(piece.substr(0, end), tangled)) return piece.substr(end);
+  // A launcher that cut another at its buffer's size has cut this one too, however whole it looks.
+  const bool cut_too = tangled && interrupted->cut < end && (interrupted->cut + 1) % kKiB <= 1;
+  if (end != kNowhere && !cut_too && accept_(piece.substr(0, end), tangled))
+    return piece.substr(end);
 
   // A launcher cuts every sender at the same length, and another's piece may follow unmarked.
   std::size_t length = piece.size();
@@ -148,7 +151,9 @@ std::string_view Assembler::extend(std::string_view piece, bool ends_line) {
 std::string_view Assembler::skip_chatter(std::string_view piece) {
   const std::size_t brace = std::min(piece.find('{'), piece.size());
   const std::string_view chatter = piece.substr(0, brace);
-  if (has(chatter, R"("findings":)") || (has(chatter, "\":") && trim(piece).ends_with("]}"))) {
+  const std::string_view end = trim(piece);
+  if (has(chatter, R"("findings":)") || has(chatter, R"("facts":)") ||
+      (has(chatter, "\"") && (end.ends_with("]}") || end.ends_with("}}")))) {
     ++damage_.tails;
     return {};
   }

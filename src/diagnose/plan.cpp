@@ -85,7 +85,9 @@ Plan make_plan(const PlanRequest& request, const HostEvidence& host) {
                   : weigh_limits(request, kind_on(host, request.pages), host);
   find_largest(request, host, plan);
   if (plan.kind.transparent() && plan.obstacle() == nullptr) {
-    plan.condition = transparent_condition(request, host);
+    const std::string granted = transparent_condition(request, host);
+    if (!granted.empty() && !plan.condition.empty()) plan.condition += "; and ";
+    plan.condition += granted;
   }
   return plan;
 }

@@ -49,6 +49,10 @@ test_io_uring_charges_all_of_a_users_processes_to_one_limit() {
     --size 3M --device io_uring --processes 4 --memlock 8M
 }
 
+test_a_limit_with_no_room_for_queues_is_a_condition() {
+  expect_plan 0 '.condition | test("queues")' --size 8M --device model:efa --pages thp --memlock 8M
+}
+
 test_a_saved_host_is_planned_for() {
   [[ $(ulimit -l) == unlimited ]] || (($(ulimit -l) >= 64)) || skip "ulimit -l is below 64"
   (ulimit -l 64 && attempt "$RDMAPIN" doctor --save "$scratch/host.json")
