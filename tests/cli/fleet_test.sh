@@ -122,13 +122,13 @@ test_an_open_mpi_rank_with_another_limit_is_named() {
   mpirun --version 2>/dev/null | grep -q 'Open MPI' || skip "Open MPI's mpirun is not installed"
   [[ $(ulimit -l) == unlimited ]] || (($(ulimit -l) >= 64)) || skip "ulimit -l is below 64"
   # shellcheck disable=SC2016  # each rank expands it
-  local rank='ulimit -S -l $((OMPI_COMM_WORLD_RANK == 2 ? 32 : 64)); exec "$0" doctor --json'
+  local rank='ulimit -S -l $((OMPI_COMM_WORLD_RANK == 2 ? 32 : 64)); "$0" doctor --json; true'
   local options
   for options in --tag-output '--tag-output --timestamp-output' "--output-filename $scratch/ranks"; do
     # shellcheck disable=SC2086  # several words
     timeout 60 mpirun --allow-run-as-root --oversubscribe --host localhost:4 -np 4 $options \
-      --mca oob_tcp_if_include lo --mca orte_abort_on_non_zero_status 0 \
-      bash -c "$rank" "$RDMAPIN" >"$scratch/in" </dev/null || true
+      --mca oob_tcp_if_include lo \
+      bash -c "$rank" "$RDMAPIN" >"$scratch/in" </dev/null
     [[ $options != --output* ]] || { rm "$scratch/in" && mv "$scratch/ranks" "$scratch/in"; }
     expect_exit 1 "$RDMAPIN" fleet --json "$scratch/in"
     expect_json '.reports == 4 and .lost == 0 and [.groups[].ranks] == [[0, 1, 3], [2]] and
