@@ -61,6 +61,17 @@ add_library(rdmapin_cluster STATIC
   diagnose/plan_limits.cpp)
 target_link_libraries(rdmapin_cluster PUBLIC rdmapin_support)
 
+# Only the command reads logs.
+add_library(rdmapin_logs STATIC
+  diagnose/log_decoder.cpp
+  diagnose/log_diagnosis.cpp
+  diagnose/log_folder.cpp
+  diagnose/log_matcher.cpp
+  diagnose/log_patterns.cpp
+  diagnose/log_scanner.cpp
+  diagnose/log_words.cpp)
+target_link_libraries(rdmapin_logs PUBLIC rdmapin_support)
+
 add_library(rdmapin_objects OBJECT
   device/callback_device.cpp
   device/device.cpp

@@ -26,6 +26,7 @@ endfunction()
 
 add_script_tests(cli command_test.sh)
 add_script_tests(doctor_command doctor_test.sh)
+add_script_tests(explain explain_test.sh)
 add_script_tests(fleet fleet_test.sh)
 add_script_tests(plan plan_test.sh)
 # A sanitized library cannot be loaded by a plain program.

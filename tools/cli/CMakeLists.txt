@@ -9,6 +9,7 @@ add_executable(rdmapin_cli
   evidence.cpp
   evidence_file.cpp
   evidence_format.cpp
+  explain.cpp
   fleet.cpp
   fleet_input.cpp
   fleet_json.cpp
@@ -24,7 +25,7 @@ set_target_properties(rdmapin_cli PROPERTIES OUTPUT_NAME rdmapin
                                              RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
 target_link_libraries(rdmapin_cli PRIVATE rdmapin_selftest rdmapin_transfer rdmapin rdmapin_support
                                           rdmapin_card_query CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_link_libraries(rdmapin_cli PRIVATE rdmapin_cluster)
+target_link_libraries(rdmapin_cli PRIVATE rdmapin_cluster rdmapin_logs)
 # These hold the heavy headers and no hot code; optimising them triples their compile time.
 set_source_files_properties(evidence_format.cpp main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 # Thousands of reports go through this parser, in a debug build too.

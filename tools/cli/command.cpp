@@ -18,8 +18,8 @@ bool is_too_large(std::string_view text) {
 }  // namespace
 
 std::span<const Subcommand> subcommands() {
-  static const std::array all{try_subcommand(), doctor_subcommand(), plan_subcommand(),
-                              fleet_subcommand(), selftest_subcommand()};
+  static const std::array all{try_subcommand(),     doctor_subcommand(), plan_subcommand(),
+                              explain_subcommand(), fleet_subcommand(),  selftest_subcommand()};
   return all;
 }
 

@@ -47,6 +47,7 @@ Subcommand try_subcommand();
 Subcommand doctor_subcommand();
 Subcommand selftest_subcommand();
 Subcommand plan_subcommand();
+Subcommand explain_subcommand();
 Subcommand fleet_subcommand();
 
 // A size above zero; anything else is wrong usage.
