@@ -7,6 +7,7 @@
 
 #include "device/verbs_device.hpp"
 #include "diagnose/engine.hpp"
+#include "diagnose/host.hpp"
 #include "os/backing_pages.hpp"
 #include "os/map_count.hpp"
 #include "os/pages.hpp"
@@ -77,6 +78,21 @@ void add_memory_details(Evidence& evidence) {
   for (const MappingEvidence& entry : *evidence.mappings) add_huge_page_needs(evidence, entry);
 }
 
+// No query gives the table's size, but the driver's parameters decide it.
+void add_mlx4_table(Evidence& evidence) {
+  HostEvidence host;
+  host.cards = {{.driver = "mlx4_core"}};
+  host.mlx4 = read_mlx4_parameters(SystemFiles{});
+  host.memory_total = physical_memory();
+  host.page_size = base_page().bytes();
+  const auto entries = mlx4_table_entries(host);
+  if (!entries || !evidence.device) return;
+  evidence.device->traits.max_page_entries = *entries;
+  evidence.device->traits.page_entries_in_blocks = true;
+  // The device counts base pages wherever nobody measured, which is too many for huge ones.
+  evidence.device->page_entries_in_use = 0;
+}
+
 void add_card(Evidence& evidence, ibv_context& context) {
   ibv_device_attr_ex limits{};
   if (evidence.device && ibv_query_device_ex(&context, nullptr, &limits) == 0) {
@@ -84,6 +100,7 @@ void add_card(Evidence& evidence, ibv_context& context) {
   }
   const auto driver = SystemFiles{context.device->ibdev_path}.read_link("/device/driver");
   evidence.hints.efa = driver && driver->ends_with("/efa");
+  if (driver && driver->ends_with("/mlx4_core")) add_mlx4_table(evidence);
 }
 
 void add_rdma_cgroup(Evidence& evidence, const ibv_context* context) {

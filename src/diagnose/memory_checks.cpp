@@ -156,7 +156,7 @@ void check_huge_page_cut(Inquiry& inquiry) {
   if (evidence.fork_protection == false)
     return clear("fork protection cannot have cut a huge page");
   if (evidence.huge_pages_safe && mappings_of(inquiry).size() <= 1) {
-    return clear("RDMAV_HUGEPAGES_SAFE is set");
+    return clear("fork protection is rounded to whole huge pages here");
   }
   for (const MappingEvidence& entry : mappings_of(inquiry)) {
     const Mapping& mapping = entry.mapping;
