@@ -24,6 +24,8 @@ test_unreadable_and_compressed_logs_are_refused_with_a_remedy() {
   expect_text err 'No such file'
   expect_exit 2 "$RDMAPIN" explain "$scratch"
   expect_text err 'Is a directory'
+  expect_exit 2 "$RDMAPIN" explain one two
+  expect_text err 'one log'
   expect_exit 2 "$RDMAPIN" explain < <(gzip <<<"$refusal")
   expect_text err 'zcat FILE'
 }

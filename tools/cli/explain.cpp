@@ -41,6 +41,9 @@ core::LogScan scan(int descriptor, const std::string& name) {
 }
 
 core::LogScan scan_operand(const std::vector<std::string>& operands) {
+  if (operands.size() > 1) {
+    throw wrong_usage("explain reads one log", "join them: cat FILE... | rdmapin explain");
+  }
   if (operands.empty() && isatty(STDIN_FILENO) != 0) throw wrong_usage("no log given", kGiveALog);
   if (operands.empty() || operands[0] == "-") return scan(STDIN_FILENO, "standard input");
   const std::string name = core::quote(operands[0]);
@@ -146,7 +149,7 @@ Subcommand explain_subcommand() {
           "Find the registration failures in any program's log, and rank their causes",
           {},
           run,
-          {"FILE", "The log; standard input if it is left out or '-'"}};
+          {"FILE", "The log; standard input if it is left out or '-'", true}};
 }
 
 }  // namespace rdmapin::cli
