@@ -46,19 +46,29 @@ TEST(Holes, AreFoundAtTheStartInTheMiddleAndAtTheEnd) {
   EXPECT_EQ(first_hole({10, 30}, {mappings[0], mappings[1]}), std::nullopt);
 }
 
+// Without the page size, which only newer kernels give.
+std::vector<Mapping> look_up(MappingTable& table, test::Memory memory) {
+  std::vector<Mapping> found = table.overlapping(range_of(memory)).value();
+  for (Mapping& mapping : found) {
+    const std::uint64_t page_size = std::exchange(mapping.page_size, 0);
+    EXPECT_TRUE(page_size == 0 || page_size == test::pages(1)) << page_size;
+  }
+  return found;
+}
+
 TEST(OwnMappings, AreReportedWholeAndAsTheyAreNow) {
   const test::Mapping memory{test::pages(8)};
   MappingTable table;
-  EXPECT_EQ(table.overlapping(range_of(memory.page(3))),
+  EXPECT_EQ(look_up(table, memory.page(3)),
             (std::vector<Mapping>{{range_of(memory.all()), true, true}}));
 
   test::protect(memory.page(0, 2), PROT_READ);
   test::unmap(memory.page(2));
 
-  EXPECT_EQ(table.overlapping(range_of(memory.page(1, 3))),
+  EXPECT_EQ(look_up(table, memory.page(1, 3)),
             (std::vector<Mapping>{{range_of(memory.page(0, 2)), true, false},
                                   {range_of(memory.page(3, 5)), true, true}}));
-  EXPECT_EQ(table.overlapping(range_of(memory.page(2))), std::vector<Mapping>{});
+  EXPECT_EQ(look_up(table, memory.page(2)), std::vector<Mapping>{});
 }
 
 TEST(OwnMappings, AreAllFoundWhenThereAreMany) {

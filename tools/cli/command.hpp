@@ -28,7 +28,6 @@ struct Arguments : std::map<std::string, std::string> {
 struct Operands {
   const char* name = nullptr;  // "FILE"; null if the subcommand takes none
   const char* help = "";
-  bool many = false;  // otherwise one at most
 };
 
 struct Subcommand {

@@ -149,7 +149,7 @@ Subcommand explain_subcommand() {
           "Find the registration failures in any program's log, and rank their causes",
           {},
           run,
-          {"FILE", "The log; standard input if it is left out or '-'", true}};
+          {"FILE", "The log; standard input if it is left out or '-'"}};
 }
 
 }  // namespace rdmapin::cli

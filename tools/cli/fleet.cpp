@@ -167,7 +167,7 @@ Subcommand fleet_subcommand() {
           .summary = "Merge many hosts' 'doctor --json', and name those that differ",
           .options = {},
           .run = run_fleet,
-          .operands = {"FILE", "Files or folders of reports; standard input by default", true}};
+          .operands = {"FILE", "Files or folders of reports; standard input by default"}};
 }
 
 }  // namespace rdmapin::cli

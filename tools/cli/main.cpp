@@ -33,8 +33,7 @@ void declare(CLI::App& app, const Subcommand& subcommand, Arguments& arguments) 
   if (const Operands& operands = subcommand.operands; operands.name != nullptr) {
     parser->add_option(operands.name, arguments.operands, operands.help)
         ->type_name("")
-        ->expected(0, operands.many ? -1 : 1)
-        ->allow_extra_args(operands.many);
+        ->expected(0, -1);
   }
   parser->add_flag("--json")->description("Print one JSON object")->disable_flag_override();
 }
