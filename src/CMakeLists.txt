@@ -39,6 +39,7 @@ add_library(rdmapin_support_objects OBJECT
   diagnose/host_evidence.cpp
   diagnose/host_huge_pages.cpp
   diagnose/huge_pages.cpp
+  diagnose/on_demand.cpp
   diagnose/remedies.cpp
   diagnose/registration.cpp)
 target_link_libraries(rdmapin_support_objects PRIVATE rdmapin_internal)
@@ -80,6 +81,7 @@ add_library(rdmapin_objects OBJECT
   device/open.cpp
   device/uring_device.cpp
   device/verbs_device.cpp
+  device/verbs_odp.cpp
   watch/event_reader.cpp
   watch/watched_set.cpp
   watch/watcher.cpp
@@ -89,6 +91,7 @@ add_library(rdmapin_objects OBJECT
   cache/janitor.cpp
   cache/lookup.cpp
   cache/miss.cpp
+  cache/paging_policy.cpp
   cache/reader.cpp
   cache/recency.cpp
   cache/reclaim.cpp

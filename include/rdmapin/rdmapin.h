@@ -96,10 +96,12 @@ typedef struct rdmapin_device_info {
   uint32_t is_model;                      /* its limits are a model of a card's */
   uint32_t moves_data;                    /* 0 for a model over no device: its keys are for show */
   int64_t numa_node;                      /* -1: none, or not known */
+  uint64_t pins;                          /* 0: it checks keys, but pins nothing */
 } rdmapin_device_info;
 
-/* name: "auto" (or NULL), "verbs", "verbs:NAME", "io_uring", or a model of a card's limits:
- * "model:efa" or "model:mlx4", with any parameters, as in "model:mlx4,ram=64G,over=io_uring". */
+/* name: "auto" (or NULL), "verbs", "verbs:NAME", "io_uring", "fabric", "fabric:PROVIDER", or a
+ * model of a card's limits: "model:efa" or "model:mlx4", with any parameters, as in
+ * "model:mlx4,ram=64G,over=io_uring". */
 RDMAPIN_API int rdmapin_device_open(const char *name, rdmapin_device **out);
 RDMAPIN_API int rdmapin_device_from_ops(const rdmapin_device_ops *ops, void *user,
                                         rdmapin_device **out);
@@ -156,6 +158,7 @@ typedef struct rdmapin_stats {
   /* On the device where they take most. Without a limit on them, only arenas' huge pages are told
    * from base pages. */
   uint64_t page_entries, max_page_entries;
+  uint64_t on_demand; /* misses registered for on-demand paging; they add no pinned bytes */
 } rdmapin_stats;
 
 RDMAPIN_API int rdmapin_cache_stats(rdmapin_cache *cache, rdmapin_stats *out);
@@ -170,6 +173,16 @@ RDMAPIN_API int rdmapin_release(rdmapin_lease *lease);
 /* The keys on one device from offset to the end of that key or of the lease. */
 RDMAPIN_API int rdmapin_lease_segment(const rdmapin_lease *lease, size_t device, uint64_t offset,
                                       rdmapin_segment *out);
+
+enum {
+  RDMAPIN_PREFETCH_WRITE = 1, /* for writing, which needs a lease with a write right */
+  RDMAPIN_PREFETCH_WAIT = 2   /* return once the pages are in */
+};
+
+/* Has the devices fault in part of an on-demand lease ahead of a transfer. It is best effort, pins
+ * nothing, and does nothing for a pinned lease. */
+RDMAPIN_API int rdmapin_prefetch(const rdmapin_lease *lease, uint64_t offset, uint64_t length,
+                                 uint32_t flags);
 
 typedef struct rdmapin_request {
   const void *addr;

@@ -124,6 +124,10 @@ class Lease {
         [&](Segment& out) { return rdmapin_lease_segment(&lease_, device, offset, &out); });
   }
 
+  Status prefetch(std::uint64_t offset, std::uint64_t length, std::uint32_t flags = 0) const {
+    return Status::from_code(rdmapin_prefetch(&lease_, offset, length, flags));
+  }
+
   // Leaves the lease empty.
   Status release() {
     const int code = rdmapin_release(&lease_);

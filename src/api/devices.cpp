@@ -82,7 +82,8 @@ int rdmapin_device_query(const rdmapin_device* device, rdmapin_device_info* out)
                             .max_page_entries = zero_for_none(traits.max_page_entries),
                             .is_model = traits.model ? 1U : 0U,
                             .moves_data = traits.touches_memory ? 1U : 0U,
-                            .numa_node = traits.numa_node ? std::int64_t{*traits.numa_node} : -1},
+                            .numa_node = traits.numa_node ? std::int64_t{*traits.numa_node} : -1,
+                            .pins = traits.pins && traits.touches_memory ? 1U : 0U},
         out);
   });
 }

@@ -3,6 +3,7 @@
 #include "api/handles.hpp"
 #include "api/refusals.hpp"
 #include "cache/hit.hpp"
+#include "diagnose/on_demand.hpp"
 
 using namespace rdmapin::core;
 
@@ -93,6 +94,32 @@ int rdmapin_lease_segment(const rdmapin_lease* lease, size_t device, uint64_t of
     }
     *out = entry->segment(device, {range.begin + offset, range.end});
     return 0;
+  });
+}
+
+int rdmapin_prefetch(const rdmapin_lease* lease, uint64_t offset, uint64_t length, uint32_t flags) {
+  return guarded([&] {
+    if (lease == nullptr) return fail_null("lease");
+    const Entry* const entry = leased_entry(*lease);
+    if (entry == nullptr) return fail(kEmptyLease);
+    if (entry->cache->inherited()) return fail_inherited();
+    const Range range = leased_range(*lease, *entry);
+    if (saturating_add(offset, length) > range.size()) {
+      return fail(
+          invalid_argument(fmt::format("{} bytes at offset {} are outside a lease of {} bytes",
+                                       length, offset, range.size()),
+                           "count the offset from the lease's first byte"));
+    }
+    const std::uint32_t allowed =
+        RDMAPIN_PREFETCH_WAIT | (entry->rights.writes() ? unsigned{RDMAPIN_PREFETCH_WRITE} : 0U);
+    if ((flags & ~allowed) != 0) {
+      return fail(invalid_argument(
+          fmt::format("the prefetch flags {:#x} do not apply to this lease", flags & ~allowed),
+          "pass only RDMAPIN_PREFETCH_* flags, and ask for writing only with a write right"));
+    }
+    const int code = entry->cache->devices().prefetch(
+        *entry, {range.begin + offset, range.begin + offset + length}, flags);
+    return code != 0 ? fail(prefetch_failed(code)) : 0;
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "api/errors.hpp"
 #include "api/live_evidence.hpp"
+#include "diagnose/on_demand.hpp"
 #include "diagnose/registration.hpp"
 #include "os/pages.hpp"
 
@@ -21,16 +22,19 @@ Error explain_refusal(const Cache& cache, const Refusal& refusal) {
       return region_too_large(device.traits(), refusal.range.size());
     case Refusal::Kind::unsupported_access:
       return unsupported_access(device.traits(), refusal.rights);
+    case Refusal::Kind::odp_unsupported:
+      return odp_unsupported(device.traits(), cache.settings(), refusal.rights);
     default:
       break;
   }
   const Region region{refusal.range, refusal.rights, refusal.page.value_or(base_page())};
-  Evidence evidence{.code = refusal.code,
-                    .address = region.range.begin,
-                    .length = region.range.size(),
-                    .access = region.rights.bits(),
-                    .other_regions = refusal.own.regions,
-                    .other_bytes = refusal.own.bytes};
+  Evidence evidence{
+      .code = refusal.code,
+      .address = region.range.begin,
+      .length = region.range.size(),
+      .access = region.rights.bits() | (refusal.paging != Paging::pinned ? kAccessOnDemand : 0),
+      .other_regions = refusal.own.regions,
+      .other_bytes = refusal.own.bytes};
   DeviceEvidence& known = evidence.device.emplace(evidence_of(device));
   if (refusal.page || device.traits().model) {
     evidence.page_size = region.page.bytes();

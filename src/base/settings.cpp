@@ -14,11 +14,24 @@ namespace {
 
 constexpr std::array kWatchNames{"strict", "fast", "manual", "off"};
 
-bool assign_watch(Settings& settings, std::string_view value) {
-  const auto* found = std::find(kWatchNames.begin(), kWatchNames.end(), value);
-  if (found == kWatchNames.end()) return false;
-  settings.watch = static_cast<WatchMode>(found - kWatchNames.begin());
+constexpr std::array kOdpNames{"off", "explicit", "implicit", "auto"};
+constexpr std::array kTransportNames{"rc", "uc", "ud", "xrc"};
+constexpr std::array kPrefetchNames{"off", "start", "wait"};
+
+// The names are in the order of the enumeration.
+template <auto Choice, const auto& Names>
+bool assign_choice(Settings& settings, std::string_view value) {
+  const auto* found = std::find(Names.begin(), Names.end(), value == "automatic" ? "auto" : value);
+  if (found == Names.end()) return false;
+  auto& choice = settings.*Choice;
+  choice = static_cast<std::remove_reference_t<decltype(choice)>>(found - Names.begin());
   return true;
+}
+
+bool assign_odp_min_bytes(Settings& settings, std::string_view value) {
+  const auto bytes = parse_size(value);
+  settings.odp_min_bytes = bytes.value_or(0);
+  return bytes.has_value();
 }
 
 // Counts take suffixes too, since page entries run to "24M"; they never take a byte unit.
@@ -49,7 +62,8 @@ bool assign_device_calls(Settings& settings, std::string_view value) {
 
 constexpr std::array kSpecs{
     SettingSpec{"watch", "strict, fast, manual or off", "strict",
-                "How the cache learns that memory went away", assign_watch},
+                "How the cache learns that memory went away",
+                assign_choice<&Settings::watch, kWatchNames>},
     SettingSpec{"max_regions", "a count, or unlimited",
                 "16384, and at most half of the device's regions",
                 "Regions on each device above which idle entries are evicted",
@@ -70,6 +84,17 @@ constexpr std::array kSpecs{
     SettingSpec{"device_calls", "background or caller",
                 "background; caller if a device is not thread-safe",
                 "Whether a thread of the library may call the devices", assign_device_calls},
+    SettingSpec{"odp", "off, explicit, implicit or auto", "off",
+                "Which registrations use on-demand paging",
+                assign_choice<&Settings::odp, kOdpNames>},
+    SettingSpec{"odp_transport", "rc, uc, ud or xrc", "rc",
+                "The kind of queue pair that on-demand keys are used on",
+                assign_choice<&Settings::odp_transport, kTransportNames>},
+    SettingSpec{"odp_min_bytes", "a size such as 64M", "256M",
+                "The size from which odp=auto stops pinning", assign_odp_min_bytes},
+    SettingSpec{"odp_prefetch", "off, start or wait", "off",
+                "Whether the first acquire of an on-demand range prefetches it",
+                assign_choice<&Settings::odp_prefetch, kPrefetchNames>},
 };
 
 std::optional<Error> assign(Settings& settings, const SettingSpec& spec, std::string_view shown_as,
@@ -94,6 +119,10 @@ Error unknown_setting(std::string_view name) {
 }  // namespace
 
 const char* name_of(WatchMode mode) { return kWatchNames[static_cast<std::size_t>(mode)]; }
+
+const char* name_of(Transport transport) {
+  return kTransportNames[static_cast<std::size_t>(transport)];
+}
 
 std::string SettingSpec::variable() const {
   std::string text = "RDMAPIN_";

@@ -8,13 +8,20 @@
 
 #include "base/error.hpp"
 #include "base/rights.hpp"
+#include "base/units.hpp"
 
 namespace rdmapin::core {
 
 enum class WatchMode : std::uint8_t { strict, fast, manual, off };
 enum class DeviceCalls : std::uint8_t { background, caller };
 
+enum class OdpMode : std::uint8_t { off, explicit_ranges, implicit, automatic };
+enum class OdpPrefetch : std::uint8_t { off, start, wait };
+enum class Transport : std::uint8_t { rc, uc, ud, xrc };
+inline constexpr std::size_t kTransports = 4;
+
 const char* name_of(WatchMode mode);
+const char* name_of(Transport transport);
 
 // What is empty takes a default that depends on the devices and the host.
 struct Settings {
@@ -24,6 +31,10 @@ struct Settings {
   std::optional<std::uint64_t> max_page_entries;
   Rights eager_access;
   std::optional<DeviceCalls> device_calls;
+  OdpMode odp = OdpMode::off;
+  Transport odp_transport = Transport::rc;
+  std::uint64_t odp_min_bytes = 256 * kMiB;
+  OdpPrefetch odp_prefetch = OdpPrefetch::off;
 };
 
 // One row of the table that feeds the parser, the environment, --help and the docs.

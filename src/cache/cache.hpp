@@ -14,6 +14,7 @@
 #include "cache/index.hpp"
 #include "cache/janitor.hpp"
 #include "cache/lease.hpp"
+#include "cache/paging_policy.hpp"
 #include "cache/reader.hpp"
 #include "cache/recency.hpp"
 #include "cache/thread_number.hpp"
@@ -89,6 +90,7 @@ class Cache final : private MemoryListener {
   // A forked child may not use it, or even take its lock.
   bool inherited() const;
   const DeviceSet& devices() const { return devices_; }
+  const Settings& settings() const { return settings_; }
   // Once it returns, the callback that it replaces is not running on another thread.
   void on_deregister(rdmapin_deregister_fn callback, void* user);
 
@@ -179,6 +181,7 @@ class Cache final : private MemoryListener {
   DeviceSet devices_;
   const Rights eager_;
   const Settings settings_;
+  const PagingPolicy paging_{settings_, devices_};
   const bool counts_pages_;  // whether a miss must find out the size of its pages
   const std::size_t stamp_count_;
 

@@ -125,7 +125,7 @@ Refusal DeviceSet::lay_out(Range wanted, std::uint32_t flags, Layout& out) const
       return {Refusal::Kind::device, -ENOSPC, index, out.range, rights, {out.pieces - 1}};
     }
   }
-  return refuse_for_memlock(out, rights);
+  return out.paging == Paging::pinned ? refuse_for_memlock(out, rights) : Refusal{};
 }
 
 // io_uring would first fault in and pin all the memory, and only then find the limit.
@@ -163,7 +163,8 @@ Refusal DeviceSet::register_region(const Entry& entry, std::size_t slot, rdmapin
       saturating_multiply(entry.range().size(), std::max<std::uint64_t>(charged_, 1)) -
           region.range.size(),
       page_entries_on(device, entry) - device.page_entries_for(region)};
-  return {Refusal::Kind::device, code, index, region.range, region.rights, besides, region.page};
+  return {Refusal::Kind::device, code, index,        region.range, region.rights, besides,
+          region.page,           0,    region.paging};
 }
 
 Refusal DeviceSet::register_entry(Entry& entry, const JobRunner* runner, bool may_use_threads) {
@@ -226,6 +227,20 @@ int DeviceSet::deregister(std::size_t device, const Region& region, const rdmapi
   if (code == 0) ++all_deregistrations;
   (code == 0 ? deregistrations_ : failed_deregistrations_).fetch_add(1, std::memory_order_relaxed);
   return code;
+}
+
+int DeviceSet::prefetch(const Entry& entry, Range range, std::uint32_t flags) const {
+  if (entry.paging == Paging::pinned) return 0;
+  for (std::size_t device = 0; device < size(); ++device) {
+    for (Range rest = range; !rest.empty();) {
+      const rdmapin_segment part = entry.segment(device, rest);
+      if (const int code =
+              devices_[device]->prefetch(part.keys, Range::of(part.addr, part.length), flags))
+        return code;
+      rest.begin += part.length;
+    }
+  }
+  return 0;
 }
 
 void DeviceSet::on_deregister(rdmapin_deregister_fn callback, void* user) {

@@ -22,6 +22,7 @@ struct Refusal {
     not_cached,
     too_large,
     unsupported_access,
+    odp_unsupported,
     too_many_threads,
     cancelled,
     device,  // refused, or is certain to
@@ -35,6 +36,7 @@ struct Refusal {
   Usage own;
   std::optional<PageSize> page;
   std::uint64_t rolled_back = 0;  // regions
+  Paging paging = Paging::pinned;
 
   explicit operator bool() const { return kind != Kind::none; }
   bool shortage() const { return code == -ENOMEM || code == -EAGAIN || code == -ENOSPC; }
@@ -46,6 +48,7 @@ struct Layout {
   std::uint64_t piece_bytes = 0;
   std::uint64_t pieces = 1;
   PageSize page = base_page();
+  Paging paging = Paging::pinned;
 };
 
 // Runs job(0) to job(count - 1), on several threads if that is allowed, and waits for them. It
@@ -81,6 +84,9 @@ class DeviceSet {
   Refusal register_entry(Entry& entry, const JobRunner* runner, bool may_use_threads);
   // Returns the first failure. A later call goes on from there.
   int deregister_entry(Entry& entry, bool announce);
+
+  // Does nothing for a pinned entry.
+  int prefetch(const Entry& entry, Range range, std::uint32_t flags) const;
 
   void on_deregister(rdmapin_deregister_fn callback, void* user);
   // Whether this thread is inside a device call or that callback, of any cache.

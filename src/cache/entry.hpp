@@ -89,6 +89,7 @@ struct alignas(64) Entry {
   std::atomic<bool> must_settle{false};
   Account account = Account::budgeted;
   std::uint8_t page_shift = 0;
+  Paging paging = Paging::pinned;
   std::uint8_t failed_deregistrations = 0;
 
   Range range() const {
@@ -98,7 +99,9 @@ struct alignas(64) Entry {
   bool oversize() const { return account == Account::oversize; }
   bool resident() const { return account == Account::resident; }
   std::uint64_t pieces() const { return table ? table->pieces : 1; }
-  Usage usage() const { return {pieces(), range().size(), page_entries}; }
+  Usage usage() const {
+    return {pieces(), paging == Paging::pinned ? range().size() : 0, page_entries};
+  }
 
   std::uint64_t piece_at(std::uint64_t addr) const {
     return pieces() > 1 ? (addr - range().begin) / table->piece_bytes : 0;
@@ -111,7 +114,7 @@ struct alignas(64) Entry {
   }
 
   Region region(std::uint64_t number) const {
-    return {piece(number), rights, PageSize{std::uint64_t{1} << page_shift}};
+    return {piece(number), rights, PageSize{std::uint64_t{1} << page_shift}, paging};
   }
 
   // The start of `wanted`, as far as one key reaches.

@@ -41,10 +41,24 @@ struct Cache::Miss {
 // Empty if the lookup should be repeated, because another thread registered the range meanwhile.
 std::optional<Refusal> Cache::miss(Reader& reader, Range wanted, std::uint32_t flags, Found found,
                                    Settled settled, rdmapin_lease& out) {
-  Miss miss{reader, wanted, flags, settled};
-  if (found == Found::unsettled) miss.uncached_reason = "another thread was still unmapping memory";
-  if (counts_pages_) miss.layout.page = measure_backing(wanted).smallest;
-  return serve(miss, out);
+  const auto attempt = [&](Paging paging) {
+    Miss miss{reader, wanted, flags, settled};
+    if (found == Found::unsettled)
+      miss.uncached_reason = "another thread was still unmapping memory";
+    if (counts_pages_) miss.layout.page = measure_backing(wanted).smallest;
+    miss.layout.paging = paging;
+    return serve(miss, out);
+  };
+  Paging paging = Paging::pinned;
+  if (const Refusal refusal = paging_.choose(wanted, flags, paging)) return refusal;
+  const std::optional<Refusal> outcome = attempt(paging);
+  if (!outcome || !*outcome || settings_.odp != OdpMode::automatic) return outcome;
+  // A card can refuse on-demand paging for a range although it has it.
+  if (paging != Paging::pinned) return outcome->shortage() ? outcome : attempt(Paging::pinned);
+  if (!paging_.rescues(*outcome, wanted, Rights{flags})) return outcome;
+  // If that fails too, the reason why it cannot be pinned is the one worth telling.
+  const std::optional<Refusal> second = attempt(Paging::on_demand);
+  return second && *second ? outcome : second;
 }
 
 Refusal Cache::attach(const Region& region, const JobRunner& runner, rdmapin_lease& out) {
@@ -84,6 +98,13 @@ std::optional<Refusal> Cache::serve(Miss& miss, rdmapin_lease& out) {
   const bool unshared = !miss.shareable();
   fill(out, *miss.entry, miss.wanted, *miss.hold, *miss.hold | (unshared ? kUnsharedLease : 0));
   out.opaque[kMissedWord] = 1;
+  if (settings_.odp_prefetch != OdpPrefetch::off) {
+    // Only advice: the key works without it.
+    devices_.prefetch(
+        *miss.entry, miss.wanted,
+        (Rights{miss.flags}.writes() ? unsigned{RDMAPIN_PREFETCH_WRITE} : 0U) |
+            (settings_.odp_prefetch == OdpPrefetch::wait ? unsigned{RDMAPIN_PREFETCH_WAIT} : 0U));
+  }
   return Refusal{};
 }
 
@@ -147,7 +168,9 @@ bool Cache::begin(Miss& miss) {
     // two ways is not registered again at each change.
     index_.any_near(range.begin, range.size(), [&](const Entry& other) {
       const bool fresh = !other.must_settle || miss.settled == Settled::yes;
-      if (fresh && other.range().covers(range) && other.rights.relaxed() == rights.relaxed()) {
+      // Nobody watches an on-demand entry, so its rights may have been for other memory.
+      if (fresh && (other.paging == Paging::pinned || miss.layout.paging != Paging::pinned) &&
+          other.range().covers(range) && other.rights.relaxed() == rights.relaxed()) {
         miss.upgrade |= !other.rights.includes(Rights{miss.flags});
         rights = rights | other.rights;
       }
@@ -163,7 +186,8 @@ bool Cache::begin(Miss& miss) {
   entry.cache = this;
   entry.table = std::move(miss.table);
   entry.page_shift = static_cast<std::uint8_t>(std::countr_zero(miss.layout.page.bytes()));
-  entry.rights = ordinary ? rights | eager_ : rights;
+  entry.paging = miss.layout.paging;
+  entry.rights = paging_.allowed(entry.paging, ordinary ? rights | eager_ : rights);
   entry.page_entries = devices_.page_entries(entry);
   entry.must_settle.store(false, std::memory_order_relaxed);
   entry.account = entry.usage().fits(limits_) ? Entry::Account::budgeted : Entry::Account::oversize;
@@ -181,6 +205,8 @@ bool Cache::begin(Miss& miss) {
 }
 
 void Cache::decide_keeping(Miss& miss) {
+  // The card itself follows changes to on-demand memory.
+  if (miss.layout.paging != Paging::pinned) return;
   if (!miss.shareable() || miss.stable || watch_ == WatchMode::manual) return;
   Coverage coverage{Coverage::Kind::unwatched, "watch=off keeps nothing"};
   if (watcher_ != nullptr) {
@@ -260,6 +286,7 @@ void Cache::commit(Miss& miss) {
   --pending_count_;
   registered_ += entry.usage();
   ++stats_.misses;
+  if (entry.paging != Paging::pinned) ++stats_.on_demand;
   if (miss.shareable() && entry.phase == Entry::Phase::doomed) {
     miss.uncached_reason = "the memory was invalidated while it was being registered";
   } else if (miss.shareable() && !index_.has_room(1)) {

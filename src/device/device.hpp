@@ -2,6 +2,7 @@
 
 #include <rdmapin/rdmapin.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -11,6 +12,7 @@
 
 #include "base/range.hpp"
 #include "base/rights.hpp"
+#include "base/settings.hpp"
 #include "base/units.hpp"
 #include "device/card_limits.hpp"
 
@@ -18,6 +20,23 @@ namespace rdmapin::core {
 
 // Whose counter RLIMIT_MEMLOCK is compared with.
 enum class MemlockCharge : std::uint8_t { none, process, user, unknown };
+
+enum class Paging : std::uint8_t {
+  pinned,
+  on_demand,
+  implicit,  // on demand, under one key for the whole address space
+};
+
+struct OnDemandCaps {
+  bool supported = false;
+  bool implicit = false;
+  // By transport, the rights that work on demand. Empty if not even a send does.
+  std::array<std::optional<Rights>, kTransports> rights;
+
+  const std::optional<Rights>& on(Transport transport) const {
+    return rights[static_cast<std::size_t>(transport)];
+  }
+};
 
 struct DeviceTraits {
   std::string name;
@@ -39,6 +58,9 @@ struct DeviceTraits {
   bool model = false;
   // False for a model over no device, whose memory need only be address space.
   bool touches_memory = true;
+  // False for a software provider, which checks keys but leaves the pages alone.
+  bool pins = true;
+  OnDemandCaps odp;
 };
 
 // The memory under one key.
@@ -46,6 +68,7 @@ struct Region {
   Range range;
   Rights rights;
   PageSize page;  // the smallest that backs it, or the base page where nobody needed to know
+  Paging paging = Paging::pinned;
 };
 
 // Something that pins memory and gives keys for it. Calls return 0 or a negative errno.
@@ -62,9 +85,15 @@ class Device {
   int register_region(const Region& region, rdmapin_keys& keys);
   int deregister_region(const Region& region, const rdmapin_keys& keys);
 
+  // Asks for part of an on-demand region's pages. `flags` are RDMAPIN_PREFETCH_*.
+  virtual int prefetch(const rdmapin_keys& /*keys*/, Range /*range*/,
+                       std::uint32_t /*flags*/) const {
+    return 0;
+  }
+
   // What the region takes of the card's page table. One small page makes all of it count as small.
   virtual std::uint64_t page_entries_for(const Region& region) const {
-    return pages_in(region.range, region.page);
+    return region.paging == Paging::pinned ? pages_in(region.range, region.page) : 0;
   }
 
   // Over all the caches that use it.

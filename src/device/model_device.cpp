@@ -16,6 +16,7 @@ DeviceTraits traits_of(const Model& model, const Device* carrier) {
   const CardLimits& card = model.limits;
   traits.name = model.name;
   traits.model = true;
+  traits.odp = {};  // neither card has it
   traits.max_region_bytes = std::min(traits.max_region_bytes, card.max_region_bytes);
   traits.max_regions = std::min(traits.max_regions, card.max_regions);
   traits.max_page_entries = card.page_entries;

@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "device/foreign_call.hpp"
 #include "device/fork_protection.hpp"
+#include "device/verbs_odp.hpp"
 #include "os/system_files.hpp"
 
 namespace rdmapin::core {
@@ -41,10 +42,17 @@ class VerbsDevice final : public Device {
 
   ibv_pd& pd() const { return pd_; }
 
+  int prefetch(const rdmapin_keys& keys, Range range, std::uint32_t flags) const override {
+    return prefetch_on_demand(pd_, keys, range, flags);
+  }
+
  private:
   using Shields = std::map<const void*, ForkShield>;
 
   int pin(const Region& region, rdmapin_keys& keys) override {
+    if (region.paging == Paging::implicit) return implicit_.add_user(pd_, region.rights, keys);
+    // Fork protection leaves on-demand regions alone.
+    if (region.paging == Paging::on_demand) return register_mr(region, keys);
     return foreign_call([&] {
       return fork_protection_is_on() ? pin_shielded(region, keys) : register_mr(region, keys);
     });
@@ -63,9 +71,10 @@ class VerbsDevice final : public Device {
   }
 
   int register_mr(const Region& region, rdmapin_keys& keys) {
+    const unsigned paging = region.paging == Paging::on_demand ? unsigned{IBV_ACCESS_ON_DEMAND} : 0;
     errno = 0;
     ibv_mr* const mr = ibv_reg_mr_iova2(&pd_, region.range.pointer(), region.range.size(),
-                                        region.range.begin, region.rights.bits());
+                                        region.range.begin, region.rights.bits() | paging);
     if (mr == nullptr) return last_errno();
     keys.lkey = mr->lkey;
     keys.rkey = mr->rkey;
@@ -73,7 +82,8 @@ class VerbsDevice final : public Device {
     return 0;
   }
 
-  int unpin(const Region& /*region*/, const rdmapin_keys& keys) override {
+  int unpin(const Region& region, const rdmapin_keys& keys) override {
+    if (region.paging == Paging::implicit) return implicit_.remove_user(region.rights);
     // Taken out first, since a new region may get the same handle at once. It goes last.
     std::unique_lock lock{mutex_};
     Shields::node_type shield = shields_.extract(keys.handle);
@@ -91,6 +101,7 @@ class VerbsDevice final : public Device {
   OwnedDomain domain_;
   std::mutex mutex_;
   Shields shields_;  // by ibv_mr; empty unless fork protection is on
+  ImplicitRegions implicit_;
 };
 
 Error card_refused(ibv_device* card, std::string_view call, int code) {
@@ -120,7 +131,8 @@ Result<DevicePtr> make_device(ibv_pd& pd, OwnedContext context, OwnedDomain doma
       .max_regions = limits.max_mr > 0 ? static_cast<std::uint64_t>(limits.max_mr) : kUnlimited,
       .rights = atomics ? Rights::all() : Rights{RDMAPIN_REMOTE_READ | RDMAPIN_REMOTE_WRITE},
       .charge = MemlockCharge::process,
-      .numa_node = numa_node_of(*card)};
+      .numa_node = numa_node_of(*card),
+      .odp = query_on_demand_caps(*pd.context)};
   return DevicePtr{
       std::make_unique<VerbsDevice>(std::move(traits), pd, std::move(context), std::move(domain))};
 }

@@ -1,0 +1,73 @@
+#include "cache/paging_policy.hpp"
+
+#include <algorithm>
+
+#include "os/mappings.hpp"
+
+namespace rdmapin::core {
+namespace {
+
+constexpr Rights kLocal{RDMAPIN_LOCAL_WRITE};
+
+// An on-demand registration accepts any address, and would turn a clear error into a failed
+// transfer.
+bool accessible(Range range, Rights rights) {
+  const auto mappings = MappingTable{}.overlapping(range);
+  if (!mappings) return fully_mapped(range.whole_pages(base_page()));
+  return !first_hole(range, *mappings) &&
+         std::all_of(mappings->begin(), mappings->end(), [&](const Mapping& mapping) {
+           return rights.writes() ? mapping.writable : mapping.readable;
+         });
+}
+
+}  // namespace
+
+std::size_t PagingPolicy::lacking(Rights rights, bool implicit) const {
+  std::size_t index = 0;
+  for (; index < devices_.size(); ++index) {
+    const OnDemandCaps& caps = devices_[index].traits().odp;
+    const std::optional<Rights>& granted = caps.on(settings_.odp_transport);
+    if (!granted || !granted->includes(rights) || (implicit && !caps.implicit)) break;
+  }
+  return index;
+}
+
+Refusal PagingPolicy::choose(Range wanted, std::uint32_t flags, Paging& out) const {
+  const Rights rights{flags};
+  out = Paging::pinned;
+  if (settings_.odp == OdpMode::off) return {};
+  if (settings_.odp == OdpMode::automatic) {
+    if (wanted.size() >= settings_.odp_min_bytes && lacking(rights, false) == devices_.size() &&
+        accessible(wanted, rights)) {
+      out = Paging::on_demand;
+    }
+    return {};
+  }
+  const bool implicit = settings_.odp == OdpMode::implicit;
+  out = implicit && kLocal.serves(rights) && (flags & RDMAPIN_EXACT) == 0 ? Paging::implicit
+                                                                          : Paging::on_demand;
+  if (const std::size_t device = lacking(rights, implicit); device != devices_.size()) {
+    return {Refusal::Kind::odp_unsupported, -EOPNOTSUPP, device, wanted, rights};
+  }
+  if (!accessible(wanted, rights)) return {Refusal::Kind::device, -EFAULT, 0, wanted, rights};
+  return {};
+}
+
+bool PagingPolicy::rescues(const Refusal& refusal, Range wanted, Rights rights) const {
+  const int code = refusal.code;
+  return settings_.odp == OdpMode::automatic && refusal.kind == Refusal::Kind::device &&
+         (code == -ENOMEM || code == -EPERM || code == -EFAULT || code == -EOPNOTSUPP) &&
+         lacking(rights, false) == devices_.size() && accessible(wanted, rights);
+}
+
+Rights PagingPolicy::allowed(Paging paging, Rights rights) const {
+  if (paging == Paging::pinned) return rights;
+  if (paging == Paging::implicit) rights = rights & kLocal;
+  for (std::size_t index = 0; index < devices_.size(); ++index) {
+    const auto& granted = devices_[index].traits().odp.on(settings_.odp_transport);
+    rights = rights & (granted.value_or(Rights{}) | Rights{RDMAPIN_RELAXED_ORDERING});
+  }
+  return rights;
+}
+
+}  // namespace rdmapin::core

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "base/settings.hpp"
+#include "cache/device_set.hpp"
+
+namespace rdmapin::core {
+
+// Chooses between pinning and on-demand paging, by the settings and what the devices can do.
+class PagingPolicy {
+ public:
+  PagingPolicy(const Settings& settings, const DeviceSet& devices)
+      : settings_(settings), devices_(devices) {}
+
+  // Refuses when the settings name a kind of paging that a device lacks.
+  Refusal choose(Range wanted, std::uint32_t flags, Paging& out) const;
+  // Whether to page on demand what could not be pinned.
+  bool rescues(const Refusal& refusal, Range wanted, Rights rights) const;
+  // The part of `rights` that a registration of this kind may be given.
+  Rights allowed(Paging paging, Rights rights) const;
+
+ private:
+  // The first device that cannot, or the number of devices.
+  std::size_t lacking(Rights rights, bool implicit) const;
+
+  const Settings& settings_;
+  const DeviceSet& devices_;
+};
+
+}  // namespace rdmapin::core
