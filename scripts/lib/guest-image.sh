@@ -2,7 +2,8 @@
 # Makes the guest's kernel and initial file system from Debian packages, installing none of them.
 
 # crc32_generic is asked for by rdma_rxe at run time, so it is not among its dependencies.
-guest_modules=(virtio_pci virtio_console 9pnet_virtio 9p dummy crc32_generic ib_uverbs rdma_rxe)
+guest_modules=(virtio_pci virtio_console 9pnet_virtio 9p dummy crc32_generic ib_uverbs rdma_ucm
+  rdma_rxe)
 # The rdma tool and the libraries it needs beyond libc.
 guest_tool_packages=(busybox-static iproute2 libmnl0 libbsd0 libmd0 libcap2)
 
@@ -12,13 +13,10 @@ kernel_package() {
     grep -E '^linux-image-[0-9.]+(-[0-9]+|\+(deb[0-9]+|bpo)(\+[0-9]+)?)-amd64$' | sort -V | tail -n 1
 }
 
-# unpack_packages FOLDER PACKAGE...
-unpack_packages() {
-  local folder=$1 archive
-  shift
-  mkdir -p "$folder"
-  (cd "$folder" && apt-get -qq -o APT::Sandbox::User=root download "$@") || return
-  for archive in "$folder"/*.deb; do dpkg -x "$archive" "$folder"; done
+# download_packages FOLDER PACKAGE...
+download_packages() {
+  (cd "$1" && apt-get -qq -o APT::Sandbox::User=root download "${@:2}") ||
+    die "could not download the guest's packages; run apt-get update and try again"
 }
 
 # read_number FILE OFFSET BYTES
@@ -50,20 +48,31 @@ add_module() {
   echo "$name" >>"$folder/order"
 }
 
+# download_kernel SERIES FOLDER
+download_kernel() {
+  local package
+  if [[ $1 == newest ]]; then
+    download_newest_kernel "$2"
+    return
+  fi
+  if [[ -z $(kernel_package "$1") ]] && ((EUID == 0)); then apt_as_root update; fi
+  package=$(kernel_package "$1") ||
+    die "apt offers no Linux $1; Debian 12 has 6.1 and 6.12 (after apt-get update)"
+  say "Making the guest image from $package"
+  download_packages "$2" "$package"
+}
+
 # make_guest_image SERIES IMAGE: the folder IMAGE appears only when it is complete.
 make_guest_image() {
-  local series=$1 image=$2 work=$2.partial package module
+  local series=$1 image=$2 work=$2.partial archive module
   has_apt || die "the guest is made from Debian packages, so it needs apt"
-  if [[ -z $(kernel_package "$series") ]] && ((EUID == 0)); then apt_as_root update; fi
-  package=$(kernel_package "$series") ||
-    die "apt offers no Linux $series; Debian 12 has 6.1 and 6.12 (after apt-get update)"
-  say "Making the guest image from $package"
   rm -rf "$work"
-  mkdir -p "$work"/initrd/{bin,lib,modules} "$work/image"
-  unpack_packages "$work/packages" "$package" "${guest_tool_packages[@]}" ||
-    die "could not download the guest's packages; run apt-get update and try again"
+  mkdir -p "$work"/initrd/{bin,lib,modules} "$work"/{image,packages}
+  download_kernel "$series" "$work/packages"
+  download_packages "$work/packages" "${guest_tool_packages[@]}"
+  for archive in "$work"/packages/*.deb; do dpkg -x "$archive" "$work/packages"; done
 
-  extract_vmlinux "$work"/packages/boot/vmlinuz-* >"$work/image/vmlinux"
+  extract_vmlinux "$(find "$work/packages" -type f -name 'vmlinuz*' -print -quit)" >"$work/image/vmlinux"
   for module in "${guest_modules[@]}"; do
     add_module "$work/packages" "$work/initrd/modules" "$module"
   done
