@@ -109,6 +109,8 @@ add_library(rdmapin_objects OBJECT
   memory/pool_index.cpp
   memory/pool_layout.cpp
   memory/workers.cpp
+  diagnose/completions.cpp
+  diagnose/queue_pairs.cpp
   api/arenas.cpp
   api/caches.cpp
   api/devices.cpp
@@ -119,6 +121,7 @@ add_library(rdmapin_objects OBJECT
   api/leases.cpp
   api/pages.cpp
   api/pools.cpp
+  api/queue_pairs.cpp
   api/refusals.cpp)
 target_link_libraries(rdmapin_objects PRIVATE rdmapin_internal PkgConfig::URING PkgConfig::IBVERBS)
 set_source_files_properties(api/errors.cpp PROPERTIES
