@@ -35,6 +35,7 @@ check() {
 mapfile -t programs <"$build/guest-tests.txt"
 for program in "${programs[@]}"; do run_program "$program"; done
 
+check example-of-verbs-peers "$build/tests/examples/verbs_peers" 192.0.2.1
 check try-on-verbs "$build/tools/rdmapin" try --device verbs
 # A copy, because the build may lie in a folder that only its owner can enter.
 mkdir /run/try

@@ -1,0 +1,79 @@
+/* What the two-process examples share: an owner of memory, its peer, and a socket between them
+ * that stands for a runtime's own way of exchanging addresses and keys. */
+#ifndef TWO_PROCESSES_H
+#define TWO_PROCESSES_H
+
+#include <rdmapin/rdmapin.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The peer writes the first half of a buffer and reads the second. */
+enum { HALF = 16 * 1024, WHOLE = 2 * HALF, OWNERS_SEED = 1, PEERS_SEED = 2, TIME_LIMIT_S = 30 };
+
+/* All that a peer needs. Between hosts, agree on a byte order too. */
+struct offer {
+  uint64_t remote_addr, rkey;
+};
+
+static inline void die(const char* what, const char* why) {
+  (void)fprintf(stderr, "%s: %s\n", what, why);
+  exit(EXIT_FAILURE);
+}
+
+static inline void check_rdmapin(int status) {
+  if (status == 0) return;
+  const rdmapin_error* error = rdmapin_last_error();
+  (void)fprintf(stderr, "%s: %s\n%s\n", error->cause, error->message, error->remedy);
+  exit(EXIT_FAILURE);
+}
+
+static inline void tell(int channel, const void* bytes, size_t length) {
+  if (send(channel, bytes, length, MSG_NOSIGNAL) < 0) die("send", "the other process has gone");
+}
+
+static inline void hear(int channel, void* bytes, size_t length) {
+  if (recv(channel, bytes, length, 0) <= 0) die("recv", "the other process has gone");
+}
+
+static inline unsigned char pattern_byte(size_t index, size_t seed) {
+  return (unsigned char)((index + seed) % 251);
+}
+
+static inline unsigned char* make_buffer(size_t seed) {
+  unsigned char* buffer = malloc(WHOLE);
+  if (buffer == NULL) die("malloc", "out of memory");
+  for (size_t index = 0; index < WHOLE; ++index) buffer[index] = pattern_byte(index, seed);
+  return buffer;
+}
+
+static inline void expect_half(const unsigned char* buffer, size_t start, size_t seed,
+                               const char* operation) {
+  for (size_t index = start; index < start + HALF; ++index) {
+    if (buffer[index] != pattern_byte(index, seed)) die(operation, "wrong bytes arrived");
+  }
+  printf("%s: %d bytes arrived intact\n", operation, HALF);
+}
+
+typedef void role(int channel, const char* argument);
+
+/* Forks before anything is opened, since a child cannot use its parent's devices or caches. */
+static inline int run_both(role* owner, role* peer, const char* argument) {
+  int channels[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, channels) != 0) die("socketpair", "failed");
+  const pid_t child = fork();
+  if (child < 0) die("fork", "failed");
+  alarm(TIME_LIMIT_S); /* Neither waits for ever for one that has failed. */
+  close(channels[child == 0 ? 0 : 1]);
+  if (child == 0) {
+    peer(channels[1], argument);
+    return EXIT_SUCCESS;
+  }
+  owner(channels[0], argument);
+  int status = 0;
+  return waitpid(child, &status, 0) == child && status == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+#endif
