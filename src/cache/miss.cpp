@@ -17,6 +17,7 @@ struct Cache::Miss {
 
   const JobRunner* runner = nullptr;  // only for a resident entry
   Layout layout;
+  Rights ceiling;
   std::unique_ptr<KeyTable> table;
   Hold* hold = nullptr;
   Entry* entry = nullptr;
@@ -78,6 +79,7 @@ std::optional<Refusal> Cache::serve(Miss& miss, rdmapin_lease& out) {
     miss.table = std::make_unique<KeyTable>(KeyTable{miss.layout.piece_bytes, miss.layout.pieces});
     miss.table->slots.resize(miss.layout.pieces * devices_.size());
   }
+  miss.ceiling = paging_.ceiling(miss.layout.paging, miss.wanted, Rights{miss.flags});
   miss.hold = &miss.reader.free_hold();
   if (!begin(miss)) return std::nullopt;
 
@@ -187,7 +189,7 @@ bool Cache::begin(Miss& miss) {
   entry.table = std::move(miss.table);
   entry.page_shift = static_cast<std::uint8_t>(std::countr_zero(miss.layout.page.bytes()));
   entry.paging = miss.layout.paging;
-  entry.rights = paging_.allowed(entry.paging, ordinary ? rights | eager_ : rights);
+  entry.rights = (ordinary ? rights | eager_ : rights) & miss.ceiling;
   entry.page_entries = devices_.page_entries(entry);
   entry.must_settle.store(false, std::memory_order_relaxed);
   entry.account = entry.usage().fits(limits_) ? Entry::Account::budgeted : Entry::Account::oversize;

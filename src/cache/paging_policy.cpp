@@ -8,6 +8,8 @@ namespace rdmapin::core {
 namespace {
 
 constexpr Rights kLocal{RDMAPIN_LOCAL_WRITE};
+constexpr Rights kReading{RDMAPIN_REMOTE_READ | RDMAPIN_RELAXED_ORDERING};
+constexpr Rights kEverything{Rights::kAccess | RDMAPIN_RELAXED_ORDERING};
 
 // An on-demand registration accepts any address, and would turn a clear error into a failed
 // transfer.
@@ -60,9 +62,12 @@ bool PagingPolicy::rescues(const Refusal& refusal, Range wanted, Rights rights) 
          lacking(rights, false) == devices_.size() && accessible(wanted, rights);
 }
 
-Rights PagingPolicy::allowed(Paging paging, Rights rights) const {
+Rights PagingPolicy::ceiling(Paging paging, Range wanted, Rights asked) const {
+  Rights rights = kEverything;
   if (paging == Paging::pinned) return rights;
-  if (paging == Paging::implicit) rights = rights & kLocal;
+  if (paging == Paging::implicit) rights = kLocal;
+  // The card would grant a write right on read-only memory, and later requests for one would hit.
+  if (!asked.writes() && !accessible(wanted, kLocal)) rights = rights & kReading;
   for (std::size_t index = 0; index < devices_.size(); ++index) {
     const auto& granted = devices_[index].traits().odp.on(settings_.odp_transport);
     rights = rights & (granted.value_or(Rights{}) | Rights{RDMAPIN_RELAXED_ORDERING});

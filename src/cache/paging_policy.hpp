@@ -15,8 +15,8 @@ class PagingPolicy {
   Refusal choose(Range wanted, std::uint32_t flags, Paging& out) const;
   // Whether to page on demand what could not be pinned.
   bool rescues(const Refusal& refusal, Range wanted, Rights rights) const;
-  // The part of `rights` that a registration of this kind may be given.
-  Rights allowed(Paging paging, Rights rights) const;
+  // The most rights that a registration of this kind may be given. It may read the mappings.
+  Rights ceiling(Paging paging, Range wanted, Rights asked) const;
 
  private:
   // The first device that cannot, or the number of devices.
