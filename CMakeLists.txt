@@ -23,6 +23,7 @@ find_package(fmt REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing>=2.2)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
+include(cmake/fabric.cmake)
 
 add_subdirectory(src)
 if(RDMAPIN_BUILD_TOOLS OR RDMAPIN_BUILD_TESTS)

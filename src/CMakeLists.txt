@@ -116,6 +116,7 @@ add_library(rdmapin_objects OBJECT
   api/devices.cpp
   api/diagnosis.cpp
   api/errors.cpp
+  api/fabric.cpp
   api/live_evidence.cpp
   api/handles.cpp
   api/leases.cpp
@@ -124,6 +125,16 @@ add_library(rdmapin_objects OBJECT
   api/queue_pairs.cpp
   api/refusals.cpp)
 target_link_libraries(rdmapin_objects PRIVATE rdmapin_internal PkgConfig::URING PkgConfig::IBVERBS)
+if(RDMAPIN_WITH_FABRIC)
+  target_sources(rdmapin_objects PRIVATE
+    device/fabric_domain.cpp
+    device/fabric_library.cpp
+    device/fabric_open.cpp
+    device/fabric_provider.cpp)
+  target_link_libraries(rdmapin_objects PRIVATE rdmapin_fabric_headers)
+else()
+  target_sources(rdmapin_objects PRIVATE device/fabric_absent.cpp)
+endif()
 set_source_files_properties(api/errors.cpp PROPERTIES
   COMPILE_DEFINITIONS RDMAPIN_VERSION="${PROJECT_VERSION}")
 # The library's few thread-local words must never be allocated lazily, from inside free.
@@ -140,7 +151,8 @@ foreach(library rdmapin rdmapin_static)
   target_include_directories(${library} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${library} PRIVATE PkgConfig::URING PkgConfig::IBVERBS Threads::Threads)
+  target_link_libraries(${library} PRIVATE PkgConfig::URING PkgConfig::IBVERBS Threads::Threads
+                                           ${CMAKE_DL_LIBS})
 endforeach()
 
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/api/rdmapin.map)

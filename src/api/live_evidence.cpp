@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "device/fabric_device.hpp"
 #include "device/verbs_device.hpp"
 #include "diagnose/engine.hpp"
 #include "diagnose/host.hpp"
@@ -120,6 +121,17 @@ void add_map_count(Evidence& evidence) {
   if (count.used && count.limit) evidence.map_count = {*count.used, *count.limit};
 }
 
+// The provider is all that tells of the card, and it shields no huge pages.
+void add_provider(Evidence& evidence, const FabricFacts& fabric) {
+  evidence.hints.efa = fabric.efa;
+  evidence.huge_pages_safe = false;
+  // Atomics reach a provider as remote read and write, so no card refuses them as such.
+  if (evidence.access && (*evidence.access & RDMAPIN_REMOTE_ATOMIC) != 0) {
+    *evidence.access &= ~std::uint32_t{RDMAPIN_REMOTE_ATOMIC};
+    *evidence.access |= RDMAPIN_REMOTE_READ | RDMAPIN_REMOTE_WRITE;
+  }
+}
+
 // Only a large range is worth measuring: a small one fills no page table, whatever its pages.
 void add_page_size(Evidence& evidence) {
   if (evidence.page_size || range_of(evidence).size() < kGiB) return;
@@ -130,8 +142,10 @@ void add_page_size(Evidence& evidence) {
 
 DeviceEvidence evidence_of(const Device& device) {
   // A card has other users, whose regions nobody counts for us.
+  const bool on_card = protection_domain_of(device) != nullptr ||
+                       (fabric_facts_of(device) != nullptr && device.traits().pins);
   return {.traits = device.traits(),
-          .use_known = device.traits().model || protection_domain_of(device) == nullptr,
+          .use_known = device.traits().model || !on_card,
           .regions_in_use = device.regions(),
           .page_entries_in_use = device.page_entries()};
 }
@@ -139,6 +153,9 @@ DeviceEvidence evidence_of(const Device& device) {
 Error explain_here(Evidence evidence, const Device* device) {
   const int code = -evidence.code;
   const ibv_pd* const pd = device != nullptr ? protection_domain_of(*device) : nullptr;
+  if (const FabricFacts* fabric = device != nullptr ? fabric_facts_of(*device) : nullptr) {
+    add_provider(evidence, *fabric);
+  }
   add_mappings(evidence);
   add_fork_protection(evidence);
   if (code == ENOMEM || code == EPERM) evidence.memlock = own_memlock();

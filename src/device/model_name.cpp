@@ -109,7 +109,7 @@ Result<Model> parse_model(std::string_view text, std::uint64_t ram_bytes, PageSi
   }
   if (model.over.starts_with("model")) {
     return invalid_argument("a model cannot run over another model",
-                            "use over=none, auto, io_uring, verbs or verbs:NAME");
+                            "use over=none, auto, io_uring, verbs, verbs:NAME or fabric:PROVIDER");
   }
   return model;
 }

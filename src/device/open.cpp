@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "device/fabric_device.hpp"
 #include "device/model_device.hpp"
 #include "device/uring_device.hpp"
 #include "device/verbs_device.hpp"
@@ -19,9 +20,12 @@ Result<DevicePtr> open_best_device() {
   if (verbs) return verbs;
   auto uring = open_uring_device();
   if (uring) return uring;
+  auto fabric = open_fabric_device("");
+  if (fabric) return fabric;
   const Error& last = uring.error();
   return Error{last.cause == Cause::no_device ? -ENODEV : last.code, last.cause,
-               fmt::format("no device opens: {}; {}", verbs.error().message, last.message),
+               fmt::format("no device opens: {}; {}; {}", verbs.error().message, last.message,
+                           fabric.error().message),
                fmt::format("{}. For a card: {}", last.remedy, verbs.error().remedy)};
 }
 
@@ -32,14 +36,16 @@ Result<DevicePtr> open_real_device(std::string_view name) {
   if (name == "auto") return open_best_device();
   if (name == "io_uring") return open_uring_device();
   if (kind == "verbs") return open_verbs_device(detail);
+  if (kind == "fabric") return open_fabric_device(detail);
 
-  constexpr std::array<std::string_view, 6> kKinds{"auto",  "io_uring", "verbs",
+  constexpr std::array<std::string_view, 7> kKinds{"auto",  "io_uring", "verbs", "fabric",
                                                    "model", "efa",      "mlx4"};
   const std::string_view near = nearest(lowercase(kind), kKinds);
   return invalid_argument(
       fmt::format("unknown device {}; the nearest known kind is {}{}", quote(name),
                   near == "efa" || near == "mlx4" ? "model:" : "", near),
-      "use auto, io_uring, verbs, a card by name, such as verbs:mlx5_0, or a model: model:efa, "
+      "use auto, io_uring, verbs, a card by name, such as verbs:mlx5_0, fabric, fabric:PROVIDER, "
+      "or a model: model:efa, "
       "model:mlx4");
 }
 

@@ -131,7 +131,8 @@ test_refused_io_uring_says_what_to_allow() {
   expect_exit 1 "$REFUSE_CALLS" io_uring_setup "$RDMAPIN" try --device io_uring --json
   expect_json '.ok == false and (.error.remedy | test("io_uring_setup"))'
   if ! compgen -G '/sys/class/infiniband/*' >/dev/null; then
-    expect_exit 1 "$REFUSE_CALLS" io_uring_setup "$RDMAPIN" try
+    # With no provider left, auto cannot fall back to libfabric either.
+    expect_exit 1 env FI_PROVIDER=absent "$REFUSE_CALLS" io_uring_setup "$RDMAPIN" try
     expect_text err '^remedy .*io_uring_setup'
   fi
 }
