@@ -21,6 +21,15 @@ namespace {
 // How many of the application's own keys one registration steps over before it gives up.
 constexpr std::uint64_t kMostClashes = 1U << 16;
 
+// A software provider takes any address, and would fault only when a peer reaches it.
+bool is_accessible(const Region& region) {
+  if (!fully_mapped(region.range.whole_pages(base_page()))) return false;
+  const auto mappings = MappingTable{}.overlapping(region.range);
+  return !mappings || std::ranges::all_of(*mappings, [&](const Mapping& mapping) {
+    return region.rights.writes() ? mapping.writable : mapping.readable;
+  });
+}
+
 class FabricDevice final : public Device {
  public:
   FabricDevice(DeviceTraits traits, const rdmapin_fabric_objects& objects, fid_ep* endpoint,
@@ -49,8 +58,7 @@ class FabricDevice final : public Device {
   }
 
   int pin(const Region& region, rdmapin_keys& keys) override {
-    // A software provider would take a hole, and fail only when a peer reaches it.
-    if (!traits().pins && !fully_mapped(region.range.whole_pages(base_page()))) return -EFAULT;
+    if (!traits().pins && !is_accessible(region)) return -EFAULT;
     return foreign_call([&] {
       // The node is made first, so that nothing can fail once the region exists.
       OpenRegions fresh{{nullptr, 0}};
