@@ -15,3 +15,20 @@ target_link_libraries(messages PRIVATE rdmapin::rdmapin)
 add_executable(pools pools.cpp)
 target_compile_features(pools PRIVATE cxx_std_20)
 target_link_libraries(pools PRIVATE rdmapin::rdmapin)
+
+# These two need a transport's own library, and are left out without it.
+find_package(PkgConfig)
+if(PkgConfig_FOUND)
+  pkg_check_modules(RDMACM IMPORTED_TARGET librdmacm libibverbs)
+  pkg_check_modules(FABRIC IMPORTED_TARGET libfabric>=1.9)
+endif()
+
+if(RDMACM_FOUND)
+  add_executable(verbs_peers verbs_peers.c)
+  target_link_libraries(verbs_peers PRIVATE rdmapin::rdmapin PkgConfig::RDMACM)
+endif()
+
+if(FABRIC_FOUND)
+  add_executable(fabric_peers fabric_peers.c)
+  target_link_libraries(fabric_peers PRIVATE rdmapin::rdmapin PkgConfig::FABRIC)
+endif()

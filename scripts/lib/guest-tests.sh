@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Usage, inside the guest: guest-tests.sh BUILD_FOLDER
+# Usage, inside the guest: guest-tests.sh BUILD_FOLDER [NAME]
 #
 # Runs each guest test program once, since starting a process is slow there, then the command on
-# real verbs. Leaves results.tsv in $RDMAPIN_GUEST_RESULTS.
+# real verbs; with NAME, that program alone. Leaves results.tsv in $RDMAPIN_GUEST_RESULTS.
 set -uo pipefail
 source "$(dirname "$0")/results.sh"
 
@@ -33,10 +33,18 @@ check() {
 }
 
 mapfile -t programs <"$build/guest-tests.txt"
-for program in "${programs[@]}"; do run_program "$program"; done
+for program in "${programs[@]}"; do
+  if [[ -z ${2:-} || $program == */"$2"_test ]]; then run_program "$program"; fi
+done
+[[ -z ${2:-} ]] || exit 0
 
 check example-of-verbs-peers "$build/tests/examples/verbs_peers" 192.0.2.1
 check try-on-verbs "$build/tools/rdmapin" try --device verbs
+if grep -qx RDMAPIN_WITH_FABRIC:BOOL=ON "$build/CMakeCache.txt"; then
+  # shellcheck disable=SC2016  # the inner shell expands it
+  check try-on-fabric-names-the-provider-cache env FI_UNIVERSE_SIZE=16 bash -o pipefail -c \
+    '"$0" try --device fabric:verbs | grep "^note .*FI_MR_CACHE_MAX_COUNT=0"' "$build/tools/rdmapin"
+fi
 # A copy, because the build may lie in a folder that only its owner can enter.
 mkdir /run/try
 cp -L "$build/tools/rdmapin" /run/try

@@ -42,7 +42,8 @@ TEST_P(Keys, AnOldLeaseKeepsTheOldPagesAndANewOneGetsTheNew) {
   fill(buffer.all(), 2);
 
   EXPECT_TRUE(peer().reads(cache.acquire(buffer.all(), kRemoteReadWrite), buffer.all()));
-  EXPECT_TRUE(peer().reads(old, pattern(buffer.size(), 1)));
+  // A device that pins nothing follows the address instead.
+  EXPECT_TRUE(peer().reads(old, pattern(buffer.size(), pins() ? 1 : 2)));
 }
 
 TEST_P(Keys, DieAtRevokeAtFlushAndWithTheirCache) {
@@ -85,7 +86,7 @@ TEST_P(Keys, GiveOnlyTheRightsAskedForWhereTheDeviceEnforcesThem) {
   EXPECT_TRUE(peer().can_read(readable.first()));
   EXPECT_TRUE(peer().can_write(writable.first()));
   EXPECT_NE(peer().can_write(readable.first()), kind().enforces_rights);
-  EXPECT_NE(peer().can_read(writable.first()), kind().enforces_rights);
+  EXPECT_EQ(peer().can_read(writable.first()), !kind().enforces_rights || kind().always_readable);
 }
 
 TEST_P(Keys, AreGivenBackSoThatAStreamOfBuffersNeverRunsOut) {

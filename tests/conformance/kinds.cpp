@@ -2,11 +2,18 @@
 
 #include <infiniband/verbs.h>
 #include <liburing.h>
+#include <rdmapin/fabric.h>
 #include <rdmapin/uring.h>
 #include <rdmapin/verbs.h>
 
 #include <array>
 #include <atomic>
+#include <cstdlib>
+#include <string_view>
+
+#ifdef RDMAPIN_TEST_FABRIC
+#include <rdma/fi_domain.h>
+#endif
 
 namespace rdmapin::test {
 namespace {
@@ -82,8 +89,34 @@ void borrow_domain(Rig& rig) {
   rig.device.reset(device);
 }
 
+#ifdef RDMAPIN_TEST_FABRIC
+// With a narrow range of keys, so that they must be reused.
+void borrow_fabric_domain(Rig& rig) {
+  rdmapin_fabric_objects objects{.struct_size = sizeof objects};
+  must(rdmapin_device_fabric(rig.base.get(), &objects));
+  fid_domain* domain = nullptr;
+  if (fi_domain(objects.fabric, objects.info, &domain, nullptr) != 0) {
+    throw std::runtime_error{"cannot make a libfabric domain"};
+  }
+  // A domain is busy while any region is left in it.
+  rig.lent.reset(domain, [](fid_domain* lent) { EXPECT_EQ(fi_close(&lent->fid), 0); });
+  const rdmapin_domain_options options{
+      .struct_size = sizeof options, .first_key = 1000, .key_count = 16};
+  rdmapin_device* device = nullptr;
+  must(rdmapin_device_from_domain(domain, objects.info, &options, &device));
+  rig.device.reset(device);
+}
+#endif
+
+// libfabric reads these once, when it is loaded.
+void configure_libfabric() {
+  setenv("FI_MR_CACHE_MAX_COUNT", "0", 1);  // or deregistered keys stay alive
+  setenv("FI_UNIVERSE_SIZE", "2", 1);       // or its completion queue is too large for Soft-RoCE
+  setenv("FI_OFI_RXM_BUFFER_SIZE", "1024", 1);  // for messages, which no test sends
+}
+
 constexpr Kind kKinds[] = {
-    // name, needs, build, enforces_rights, read_only_cause
+    // name, needs, build, enforces_rights, read_only_cause, always_readable
     {"callbacks", "io_uring", use_callbacks, false, "unknown"},
     {"io_uring", "io_uring", use_base, false, "read-only-memory"},
     {"borrowed_ring", "io_uring", borrow_ring, false, "read-only-memory"},
@@ -91,14 +124,30 @@ constexpr Kind kKinds[] = {
     {"verbs", "verbs", use_base, true, nullptr},
     {"borrowed_domain", "verbs", borrow_domain, true, nullptr},
     {"mlx4_model", "model:mlx4,over=verbs", use_base, true, nullptr},
+#ifdef RDMAPIN_TEST_FABRIC
+    {"fabric_tcp", "fabric:tcp", use_base, true, nullptr, true},
+    {"borrowed_fabric_tcp", "fabric:tcp", borrow_fabric_domain, true, nullptr, true},
+    {"fabric_verbs", "fabric:verbs", use_base, true, nullptr, true},
+#endif
 };
 
 }  // namespace
 
 std::span<const Kind> kinds() { return kKinds; }
 
+bool KindTest::pins() const {
+  rdmapin_device_info info{.struct_size = sizeof info};
+  must(rdmapin_device_query(device(), &info));
+  return info.pins != 0;
+}
+
 void KindTest::SetUp() {
   SKIP_UNLESS_MEMORY_CAN_BE_WATCHED();
+  if (std::getenv("RDMAPIN_TEST_GUEST") != nullptr &&
+      std::string_view{kind().needs} == "fabric:tcp") {
+    GTEST_SKIP() << "it needs no card, and runs faster on the host";
+  }
+  configure_libfabric();
   rig_.base = open_or_skip(kind().needs);
   if (!rig_.base) return;
   kind().build(rig_);

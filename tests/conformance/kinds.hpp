@@ -20,7 +20,8 @@ struct Kind {
   const char* needs;  // opened as the rig's base; the tests skip without it
   void (*build)(Rig& rig);
   bool enforces_rights;
-  const char* read_only_cause;  // why reading read-only memory is refused; null if it is not
+  const char* read_only_cause;   // why reading read-only memory is refused; null if it is not
+  bool always_readable = false;  // libfabric's rxm adds remote read, for its large messages
 };
 
 std::span<const Kind> kinds();
@@ -33,6 +34,7 @@ class KindTest : public testing::TestWithParam<std::size_t> {
   const Kind& kind() const { return kinds()[GetParam()]; }
   rdmapin_device* device() const { return rig_.device.get(); }
   const Peer& peer() const { return *peer_; }
+  bool pins() const;
 
  private:
   Rig rig_;

@@ -3,4 +3,10 @@ pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 add_executable(verbs_peers ${PROJECT_SOURCE_DIR}/examples/verbs_peers.c)
 target_link_libraries(verbs_peers PRIVATE rdmapin PkgConfig::RDMACM PkgConfig::IBVERBS)
 
+pkg_check_modules(FABRIC QUIET IMPORTED_TARGET libfabric>=1.9)
+if(RDMAPIN_WITH_FABRIC AND FABRIC_FOUND)
+  add_executable(fabric_peers ${PROJECT_SOURCE_DIR}/examples/fabric_peers.c)
+  target_link_libraries(fabric_peers PRIVATE rdmapin PkgConfig::FABRIC)
+endif()
+
 add_script_tests(examples peers_test.sh)

@@ -13,6 +13,13 @@ test_two_processes_write_and_read_over_verbs() {
   expect_text out '^RDMA read: 16384 bytes arrived intact$'
 }
 
+test_two_processes_write_and_read_over_libfabric() {
+  [[ -x $programs/fabric_peers ]] || skip "built without libfabric"
+  expect_exit 0 "$programs/fabric_peers"
+  expect_text out '^fi_write: 16384 bytes arrived intact$'
+  expect_text out '^fi_read: 16384 bytes arrived intact$'
+}
+
 test_a_bad_address_ends_both_verbs_processes() {
   expect_exit 1 "$programs/verbs_peers" not-an-address
   expect_text err '^rdma_getaddrinfo: give a numeric IP address'

@@ -98,10 +98,20 @@ ExitCode run_selftest(const Arguments& arguments, Report& report) {
   report.set("/device", arguments.at("--device"));
   const Device device = value_of(Device::open(arguments.at("--device").c_str()));
   const std::string watch = value_of(value_of(Cache::create(device)).stats()).watch;
-  report_fact(report, "device", value_of(device.info()).name);
+  const DeviceInfo info = value_of(device.info());
+  report_fact(report, "device", info.name);
   report_fact(report, "kernel", kernel_release());
   report_fact(report, "allocator", selftest::allocator_name());
   report_fact(report, "watch", watch);
+
+  // Such a device follows the address to whatever pages are there, so every way would pass.
+  if (info.pins == 0 && info.moves_data != 0) {
+    throw failure(core::Cause::no_device,
+                  fmt::format("{} pins nothing, so no key of it can go stale and this test would "
+                              "prove nothing",
+                              info.name),
+                  "use an RDMA card, or allow io_uring_setup and pass --device io_uring");
+  }
 
   std::string why_not;
   const auto mover = transfer::open_mover(device.get(), &why_not);

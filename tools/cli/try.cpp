@@ -1,5 +1,6 @@
 // rdmapin try: the whole life of a registration, on this host.
 #include <fmt/core.h>
+#include <rdmapin/fabric.h>
 
 #include <chrono>
 #include <cmath>
@@ -24,6 +25,26 @@ constexpr int kHitsPerRound = 1000;
 
 double nanoseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
+}
+
+void report_device(const Device& device, const DeviceInfo& info, bool automatic, Report& report) {
+  report.line("device",
+              fmt::format("{}{}", info.name,
+                          info.is_model != 0 ? " (a model of a card's limits, not a card)" : ""));
+  report.set("/device", std::string(info.name));
+  report.set("/model", info.is_model != 0);
+  report.set("/pins", info.pins != 0);
+  if (info.pins == 0 && info.moves_data != 0) {
+    report.line("note", "nothing is pinned: this device checks keys in software");
+    if (automatic) report.line("note", "auto took it because neither a card nor io_uring opened");
+  }
+  const char* off_switch = nullptr;
+  if (rdmapin_device_provider_cache(device.get(), &off_switch) == 0 && off_switch != nullptr) {
+    report.line("note", fmt::format("the provider's own cache keeps deregistered keys alive; "
+                                    "{} turns it off",
+                                    off_switch));
+    report.set("/provider_cache_off_switch", std::string(off_switch));
+  }
 }
 
 Arena make_arena(Cache& cache, std::uint64_t size, std::uint32_t pages) {
@@ -155,11 +176,7 @@ ExitCode run_try(const Arguments& arguments, Report& report) {
 
   const Device device = value_of(Device::open(arguments.at("--device").c_str()));
   const DeviceInfo info = value_of(device.info());
-  report.line("device",
-              fmt::format("{}{}", info.name,
-                          info.is_model != 0 ? " (a model of a card's limits, not a card)" : ""));
-  report.set("/device", std::string(info.name));
-  report.set("/model", info.is_model != 0);
+  report_device(device, info, arguments.at("--device") == "auto", report);
   Cache cache = value_of(Cache::create(device));
 
   // The mover pins its queues first, so that a refusal of the buffer has them in its numbers.
@@ -191,13 +208,14 @@ ExitCode run_try(const Arguments& arguments, Report& report) {
 }  // namespace
 
 Subcommand try_subcommand() {
-  return {.name = "try",
-          .summary = "Register memory, move data through its keys, and time a miss and a hit",
-          .options = {{"--size", "SIZE", "1M", "Bytes to register, such as 64K or 5G"},
-                      {"--device", "NAME", "auto",
-                       "auto, verbs, verbs:NAME, io_uring, model:efa or model:mlx4"},
-                      {"--pages", "KIND", "auto", "auto, 4k, thp, 2m or 1g"}},
-          .run = run_try};
+  return {
+      .name = "try",
+      .summary = "Register memory, move data through its keys, and time a miss and a hit",
+      .options = {{"--size", "SIZE", "1M", "Bytes to register, such as 64K or 5G"},
+                  {"--device", "NAME", "auto",
+                   "auto, verbs, verbs:NAME, io_uring, fabric:PROVIDER, model:efa or model:mlx4"},
+                  {"--pages", "KIND", "auto", "auto, 4k, thp, 2m or 1g"}},
+      .run = run_try};
 }
 
 }  // namespace rdmapin::cli

@@ -6,3 +6,9 @@ target_link_libraries(rdmapin_transfer PUBLIC PkgConfig::URING PkgConfig::IBVERB
 # a program. These options let the user name them in either order.
 target_link_options(rdmapin_transfer INTERFACE LINKER:--undefined=rdmapin_device_ring
                                                LINKER:--undefined=rdmapin_device_pd)
+if(RDMAPIN_WITH_FABRIC)
+  target_sources(rdmapin_transfer PRIVATE fabric_mover.cpp)
+  target_link_libraries(rdmapin_transfer PRIVATE rdmapin_fabric_headers)
+  target_compile_definitions(rdmapin_transfer PRIVATE RDMAPIN_HAVE_FABRIC_MOVER)
+  target_link_options(rdmapin_transfer INTERFACE LINKER:--undefined=rdmapin_device_fabric)
+endif()

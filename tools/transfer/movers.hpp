@@ -1,6 +1,8 @@
 // What the movers share; not for users of this library.
 #pragma once
 
+#include <rdmapin/fabric.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstddef>
@@ -21,6 +23,9 @@ inline constexpr std::size_t kChunkBytes = std::size_t{256} * 1024;
 
 std::unique_ptr<Mover> open_uring_mover(io_uring* ring, std::string& why_not);
 std::unique_ptr<Mover> open_verbs_mover(ibv_pd* pd, std::string& why_not);
+// on_sockets: the provider is software, so its endpoints can and must stay on loopback.
+std::unique_ptr<Mover> open_fabric_mover(const rdmapin_fabric_objects& objects, bool on_sockets,
+                                         std::string& why_not);
 
 // Calls step(offset, length) for each chunk, up to the first failure.
 template <typename Step>
