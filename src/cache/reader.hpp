@@ -76,7 +76,9 @@ class alignas(64) Reader {
     std::unique_ptr<Ring> older;
   };
 
-  explicit Reader(ZeroPages storage) : storage_(std::move(storage)) {}
+  explicit Reader(ZeroPages storage) : storage_(std::move(storage)) {
+    holds_ = first_holds_.data();
+  }
 
   // They follow the reader in its pages, which saves a hit one load.
   std::atomic<std::uint64_t>* stamps() const {
@@ -96,7 +98,7 @@ class alignas(64) Reader {
 
   std::atomic<std::uint64_t> hits_{0};
   std::uint64_t other_turns_ = 0;
-  Hold* holds_ = first_holds_.data();
+  Hold* holds_ = nullptr;
   std::uint64_t mask_ = kFirstHolds - 1;
   std::uint64_t lap_ = 0;
   std::uint64_t skipped_in_lap_ = 0;
