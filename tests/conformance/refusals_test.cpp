@@ -31,7 +31,6 @@ TEST_P(Refusals, AHoleIsNamedByItsAddressInEveryMode) {
 }
 
 TEST_P(Refusals, InaccessibleMemoryIsNamed) {
-  if (!pins()) GTEST_SKIP() << "a device that pins nothing touches no page until a transfer";
   protect(buffer.page(3), PROT_NONE);
   const Cache cache{device()};
 
