@@ -6,7 +6,7 @@ declare -A package_groups=(
   [build]="g++:c++ cmake:cmake ninja-build:ninja pkg-config:pkg-config
            liburing-dev libibverbs-dev ibverbs-providers librdmacm-dev
            libfabric-dev libfmt-dev libcli11-dev nlohmann-json3-dev"
-  [test]="libgtest-dev librapidcheck-dev libseccomp-dev librdmacm-dev jq:jq
+  [test]="libgtest-dev librapidcheck-dev libseccomp-dev jq:jq
           libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 libucx-dev openmpi-bin:mpirun"
   [bench]="libbenchmark-dev libucx-dev"
   [guest]="qemu-system-x86:qemu-system-x86_64 binutils:objcopy xz-utils:xz zstd:zstd"
