@@ -60,10 +60,10 @@ PlanRequest read_request(const Arguments& arguments) {
   if (!given(arguments, "--size")) {
     throw wrong_usage("no --size was given", "say what each process registers, as in --size 96G");
   }
-  const PlanRequest request{.bytes = size_argument(arguments, "--size"),
-                            .pages = parse_pages(arguments.at("--pages")),
-                            .processes = count_argument(arguments, "--processes", 1),
-                            .cards = count_argument(arguments, "--cards", 1)};
+  PlanRequest request{.bytes = size_argument(arguments, "--size"),
+                      .pages = parse_pages(arguments.at("--pages")),
+                      .processes = count_argument(arguments, "--processes", 1),
+                      .cards = count_argument(arguments, "--cards", 1)};
   const std::uint64_t padded = core::saturating_add(request.bytes, core::kGiB);
   if (core::saturating_multiply(core::saturating_multiply(padded, request.processes),
                                 request.cards) == kUnlimited) {
