@@ -85,18 +85,35 @@ typedef struct rdmapin_arena_info {
   size_t passed_over_count;
 } rdmapin_arena_info;
 
-/* Allocates, places, faults in and, unless cache is NULL, registers on all of its devices. */
+/* Allocates, places and faults in an arena. Unless cache is NULL, it also registers it on all of
+ * the cache's devices. options is copied, but the progress callback, its user and any memory of the
+ * caller's must outlive the arena. *out lasts until rdmapin_arena_destroy.
+ * -EINVAL: an option is wrong, or struct_size is not set.
+ * -ENOMEM: memory, huge pages, the locked-memory limit or a device's table is short.
+ * -ECANCELED: the progress callback cancelled it. */
 RDMAPIN_API int rdmapin_arena_create(rdmapin_cache *cache, const rdmapin_arena_options *options,
                                      rdmapin_arena **out);
-/* To one cache at a time, which cannot be destroyed until the arena is detached. */
+/* Registers an arena on a cache's devices. The cache cannot be destroyed until
+ * rdmapin_arena_detach.
+ * -EBUSY: the arena is attached already, to this cache or another.
+ * -EEXIST: it overlaps another arena or a stable range.
+ * -ECANCELED: the progress callback cancelled it. */
 RDMAPIN_API int rdmapin_arena_attach(rdmapin_arena *arena, rdmapin_cache *cache);
-/* Kills its keys and keeps its bytes. -EBUSY, and no change, while a lease inside it is out. */
+/* Kills an arena's keys and keeps its bytes.
+ * -EBUSY: a lease inside it is out. Nothing has changed. */
 RDMAPIN_API int rdmapin_arena_detach(rdmapin_arena *arena);
-/* The keys on one device from offset to the end of that key or of the arena. */
+/* Gives an arena's keys on one device. They reach from offset to the end of that key or of the
+ * arena, and last until it is detached.
+ * -EINVAL: the arena is not attached, or device or offset is outside it. */
 RDMAPIN_API int rdmapin_arena_segment(const rdmapin_arena *arena, size_t device, uint64_t offset,
                                       rdmapin_segment *out);
+/* Tells what an arena really got. The pointers in *out last until the arena is next attached, or
+ * destroyed.
+ * -EINVAL: out->struct_size is not set. */
 RDMAPIN_API int rdmapin_arena_query(const rdmapin_arena *arena, rdmapin_arena_info *out);
-/* Detaches first, and is still usable if that fails. All that a forked child may call. */
+/* Detaches and frees an arena. Memory that the caller supplied stays the caller's. It is all that a
+ * forked child may call on its parent's arena.
+ * -EBUSY: a lease inside it is out. The arena is still usable, as after any failure to detach. */
 RDMAPIN_API int rdmapin_arena_destroy(rdmapin_arena *arena);
 
 #ifdef __cplusplus

@@ -25,16 +25,19 @@ typedef struct rdmapin_diagnosis {
   size_t ruled_out_count;
 } rdmapin_diagnosis;
 
-/* Diagnoses the caller's own failed ibv_reg_mr, from its addr, length and IBV_ACCESS_* flags, and
- * the errno that it left (of either sign). Call it at once, before memory or limits change. It
- * registers nothing, never touches the memory, and leaves errno as it was. device may be NULL; one
- * from rdmapin_device_from_pd adds the card's limits. Returns 0 when there is a diagnosis, which
- * becomes this thread's latest failure and is valid until the next. */
+/* Diagnoses the caller's own failed ibv_reg_mr. It takes that call's addr, length and IBV_ACCESS_*
+ * flags, and the errno that it left (of either sign). Call it at once, before memory or limits
+ * change. It registers nothing, never touches the memory, and leaves errno as it was. device may be
+ * NULL; one from rdmapin_device_from_pd adds the card's limits.
+ * Returns 0 when there is a diagnosis, which becomes this thread's latest failure and is valid
+ * until the next; otherwise a negative errno.
+ * -EINVAL: error is 0, or is no errno. */
 RDMAPIN_API int rdmapin_diagnose(const rdmapin_device *device, const void *addr, size_t length,
                                  uint32_t access, int error, const rdmapin_diagnosis **out);
 
-/* The reasoning behind rdmapin_last_error, valid as long as that. NULL unless this thread's latest
- * failure is a registration that a device refused. */
+/* Gives the reasoning behind this thread's latest failure. The library owns it, and it is valid as
+ * long as rdmapin_last_error is.
+ * Returns NULL unless that failure is a registration that a device refused. */
 RDMAPIN_API const rdmapin_diagnosis *rdmapin_last_diagnosis(void);
 
 #ifdef __cplusplus

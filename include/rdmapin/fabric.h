@@ -25,8 +25,10 @@ typedef struct rdmapin_domain_options {
   uint64_t first_key, key_count;
 } rdmapin_domain_options;
 
-/* Borrows a domain and the fi_info that it was opened with. They and the endpoint must outlive the
- * device. options may be NULL. */
+/* Makes a device of a libfabric domain. It borrows the domain and the fi_info that it was opened
+ * with; they and the endpoint must outlive the device. options is copied, and may be NULL. *out
+ * lasts until rdmapin_device_close.
+ * -EINVAL: options->struct_size is not set. */
 RDMAPIN_API int rdmapin_device_from_domain(struct fid_domain *domain, struct fi_info *info,
                                            const rdmapin_domain_options *options,
                                            rdmapin_device **out);
@@ -38,13 +40,16 @@ typedef struct rdmapin_fabric_objects {
   struct fi_info *info; /* an own device's is FI_EP_RDM with FI_RMA and FI_MSG */
 } rdmapin_fabric_objects;
 
-/* For making endpoints, which must be closed before the device. The objects stay the device's.
- * -EINVAL if it is not a libfabric device. */
+/* Gives a device's libfabric objects, for making endpoints. The objects stay the device's, and the
+ * endpoints must be closed before it.
+ * -EINVAL: it is not a libfabric device, or out->struct_size is not set. */
 RDMAPIN_API int rdmapin_device_fabric(const rdmapin_device *device, rdmapin_fabric_objects *out);
 
-/* If the provider keeps a registration cache of its own, under which a deregistered key stays
- * alive, *off_switch is the setting that turns it off, such as "FI_MR_CACHE_MAX_COUNT=0"; else
- * NULL. It is a static string. rdmapin never changes the environment. */
+/* Tells whether a libfabric provider keeps a registration cache of its own. Under one, a
+ * deregistered key stays alive. *off_switch is the setting that turns it off, a static string such
+ * as "FI_MR_CACHE_MAX_COUNT=0", or NULL if there is no such cache. rdmapin never changes the
+ * environment.
+ * -EINVAL: it is not a libfabric device. */
 RDMAPIN_API int rdmapin_device_provider_cache(const rdmapin_device *device,
                                               const char **off_switch);
 

@@ -37,27 +37,44 @@ typedef struct rdmapin_pool_stats {
   uint64_t refusals; /* gets that found no buffer, at once or in time */
 } rdmapin_pool_stats;
 
-/* The cache must outlive the pool. */
+/* Creates a pool of registered buffers. The cache must outlive the pool; options is copied. *out
+ * lasts until rdmapin_pool_destroy. It also fails as rdmapin_arena_create does.
+ * -EINVAL: an option is wrong, or struct_size is not set. */
 RDMAPIN_API int rdmapin_pool_create(rdmapin_cache *cache, const rdmapin_pool_options *options,
                                     rdmapin_pool **out);
-/* -EBUSY, and still usable, while a buffer, or a lease inside one, is out. */
+/* Deregisters and frees a pool's buffers.
+ * -EBUSY: a buffer, or a lease inside one, is out, or a thread waits for one. The pool is still
+ * usable. */
 RDMAPIN_API int rdmapin_pool_destroy(rdmapin_pool *pool);
 
-/* Gives a buffer with its keys on device 0, or zeroes out. It grows the pool if it must and may,
- * and otherwise returns -EAGAIN. The buffer holds whatever it held before. */
+/* Takes a buffer from a pool. *out has it, with its keys on device 0, until rdmapin_pool_put; after
+ * a failure it is zero. The pool grows if it must and may. The buffer holds whatever it held
+ * before.
+ * -EAGAIN: no buffer is idle, and the pool does not grow.
+ * -EINVAL: a flag is unknown. */
 RDMAPIN_API int rdmapin_pool_get(rdmapin_pool *pool, uint32_t flags, rdmapin_segment *out);
-/* The same, but waits for a put, and then returns -ETIMEDOUT. Growth is not cut short. */
+/* Takes a buffer from a pool, waiting for one if need be. Otherwise it is as rdmapin_pool_get.
+ * timeout_ns may be RDMAPIN_POOL_FOREVER. Growth is not cut short.
+ * -ETIMEDOUT: no buffer was put back in time. */
 RDMAPIN_API int rdmapin_pool_wait(rdmapin_pool *pool, uint32_t flags, uint64_t timeout_ns,
                                   rdmapin_segment *out);
-/* From any thread. -EINVAL, and no change, unless addr is the start of a buffer that is out. */
+/* Gives a buffer back to its pool. Call it from any thread, once the transfers that use the buffer
+ * have completed.
+ * -EINVAL: addr is not the start of a buffer that is out. Nothing has changed. */
 RDMAPIN_API int rdmapin_pool_put(rdmapin_pool *pool, const void *addr);
 
-/* The keys on one device from addr to the end of its buffer, in constant time. */
+/* Gives a pool buffer's keys on one device, in constant time. They reach from addr to the end of
+ * its buffer, and last as long as the pool.
+ * -EINVAL: addr is in none of the pool's buffers, or there is no such device. */
 RDMAPIN_API int rdmapin_pool_segment(const rdmapin_pool *pool, const void *addr, size_t device,
                                      rdmapin_segment *out);
-/* 1 if addr is inside one of the pool's buffers, out or idle; otherwise 0. It never fails. */
+/* Tells whether an address is in a pool.
+ * Returns 1 if addr is inside one of the pool's buffers, out or idle; otherwise 0. It never
+ * fails. */
 RDMAPIN_API int rdmapin_pool_contains(const rdmapin_pool *pool, const void *addr);
 
+/* Gives a pool's counters.
+ * -EINVAL: out->struct_size is not set. */
 RDMAPIN_API int rdmapin_pool_query(rdmapin_pool *pool, rdmapin_pool_stats *out);
 
 #ifdef __cplusplus

@@ -28,19 +28,29 @@ typedef struct rdmapin_corrections {
   rdmapin_correction items[8];
 } rdmapin_corrections;
 
-/* For the arguments of ibv_modify_qp; only fields in the mask count. -EINVAL, with the cause
- * "odp-rnr-retry", if a page fault would break or stall the connection. */
+/* Checks the retry settings meant for ibv_modify_qp. Only fields in the mask count.
+ * -EINVAL: a page fault would break or stall the connection. The cause is "odp-rnr-retry". */
 RDMAPIN_API int rdmapin_check_qp_attr(const struct ibv_qp_attr *attr, int mask);
-/* Changes the fields that the check refuses, and no others. out may be NULL. */
+/* Corrects the retry settings meant for ibv_modify_qp. It changes the fields that
+ * rdmapin_check_qp_attr refuses, and no others. out lists them, and may be NULL.
+ * -EINVAL: out->struct_size is not set. Nothing has changed. */
 RDMAPIN_API int rdmapin_correct_qp_attr(struct ibv_qp_attr *attr, int mask,
                                         rdmapin_corrections *out);
 
 /* Which call the parameters are for. */
 enum { RDMAPIN_CM_CONNECT = 1, RDMAPIN_CM_ACCEPT = 2 };
 
-/* The same for rdma_connect and rdma_accept. Use them on both sides: each side's rnr_retry_count
- * governs the other side's queue pair. */
+/* Checks the retry settings meant for rdma_connect or rdma_accept. call is RDMAPIN_CM_CONNECT or
+ * RDMAPIN_CM_ACCEPT. Use it on both sides: each side's rnr_retry_count governs the other side's
+ * queue pair.
+ * -EINVAL: a page fault would break or stall the connection (the cause is "odp-rnr-retry"), or call
+ * is neither. */
 RDMAPIN_API int rdmapin_check_conn_param(const struct rdma_conn_param *param, int call);
+/* Corrects the retry settings meant for rdma_connect or rdma_accept. It changes the fields that
+ * rdmapin_check_conn_param refuses, and no others. Use it on both sides. out lists the changes, and
+ * may be NULL.
+ * -EINVAL: call is neither RDMAPIN_CM_CONNECT nor RDMAPIN_CM_ACCEPT, or out->struct_size is not
+ * set. */
 RDMAPIN_API int rdmapin_correct_conn_param(struct rdma_conn_param *param, int call,
                                            rdmapin_corrections *out);
 
@@ -53,9 +63,12 @@ typedef struct rdmapin_completion_summary {
   size_t flushes;
 } rdmapin_completion_summary;
 
-/* Takes what ibv_poll_cq filled in and returned. 0 if all succeeded; -EIO, explaining the first
- * error that is not a flush; or -ECANCELED, with the cause "flush-after-error", if the only
- * failures are flushes. out is filled in all three cases, and may be NULL. */
+/* Explains the failures in a batch of completions. It takes what ibv_poll_cq filled in and
+ * returned. out may be NULL, and is filled unless an argument is wrong.
+ * Returns 0 if all succeeded; otherwise a negative errno, and rdmapin_last_error explains.
+ * -EIO: one failed, other than by a flush. The first such is explained.
+ * -ECANCELED: the only failures are flushes. The cause is "flush-after-error".
+ * -EINVAL: count is negative, which means that polling failed. */
 RDMAPIN_API int rdmapin_check_completions(const struct ibv_wc *completions, int count,
                                           rdmapin_completion_summary *out);
 

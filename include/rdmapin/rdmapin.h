@@ -1,7 +1,9 @@
 /* rdmapin: fast, never stale RDMA memory registration.
  *
  * Calls return 0 or a negative errno; rdmapin_last_error() then gives cause and remedy. Every call
- * is thread-safe, except that nothing may use an object while it is being destroyed. */
+ * is thread-safe, except that nothing may use an object while it is being destroyed. No call keeps
+ * a pointer that it was given, unless it says so. A NULL argument is -EINVAL, unless it is allowed.
+ * A forked child gets -ECHILD for its parent's objects. */
 #ifndef RDMAPIN_RDMAPIN_H
 #define RDMAPIN_RDMAPIN_H
 
@@ -68,11 +70,13 @@ typedef struct rdmapin_error {
   const char *message, *remedy;
 } rdmapin_error;
 
-/* This thread's latest failure, valid until its next one. Never NULL: before any failure, code is
- * 0 and the strings are empty. */
+/* Gives this thread's latest failure. The library owns it, and it is valid until the thread's next
+ * failure.
+ * Returns a pointer that is never NULL: before any failure, code is 0 and the strings are empty. */
 RDMAPIN_API const rdmapin_error *rdmapin_last_error(void);
 
-/* The library's version, such as "0.1.0". */
+/* Gives the version of the loaded library.
+ * Returns a static string, such as "0.1.0". */
 RDMAPIN_API const char *rdmapin_version(void);
 
 /* ---- Devices ---- */
@@ -99,14 +103,23 @@ typedef struct rdmapin_device_info {
   uint64_t pins;                          /* 0: it checks keys, but pins nothing */
 } rdmapin_device_info;
 
-/* name: "auto" (or NULL), "verbs", "verbs:NAME", "io_uring", "fabric", "fabric:PROVIDER", or a
- * model of a card's limits: "model:efa" or "model:mlx4", with any parameters, as in
- * "model:mlx4,ram=64G,over=io_uring". */
+/* Opens a device by name. name is "auto" (or NULL), "verbs", "verbs:NAME", "io_uring", "fabric",
+ * "fabric:PROVIDER", or a model of a card's limits: "model:efa" or "model:mlx4", with any
+ * parameters, as in "model:mlx4,ram=64G,over=io_uring". name is not kept. *out lasts until
+ * rdmapin_device_close, and is NULL after a failure.
+ * -EINVAL: name is none of these.
+ * -ENODEV: there is no such device. One that exists may fail with the kernel's code instead. */
 RDMAPIN_API int rdmapin_device_open(const char *name, rdmapin_device **out);
+/* Makes a device of the caller's own callbacks. ops is copied; user is passed to the callbacks, and
+ * must outlive the device. *out lasts until rdmapin_device_close.
+ * -EINVAL: reg or dereg is NULL, or struct_size is not set. */
 RDMAPIN_API int rdmapin_device_from_ops(const rdmapin_device_ops *ops, void *user,
                                         rdmapin_device **out);
+/* Gives a device's name and limits. out->name lasts until the device is closed.
+ * -EINVAL: out->struct_size is not set. */
 RDMAPIN_API int rdmapin_device_query(const rdmapin_device *device, rdmapin_device_info *out);
-/* -EBUSY, and still usable, while a cache uses it. */
+/* Closes a device. What it borrowed stays open, and the caller's.
+ * -EBUSY: a cache uses it. It is still usable. */
 RDMAPIN_API int rdmapin_device_close(rdmapin_device *device);
 
 /* ---- Pages ---- */
@@ -118,24 +131,36 @@ typedef struct rdmapin_page_info {
   uint64_t reserved;   /* 1 if all of it is on reserved ones (hugetlb) */
 } rdmapin_page_info;
 
-/* What backs the range now. Untouched memory counts as base pages, unless it is reserved. */
+/* Tells which pages back a range now. Untouched memory counts as base pages, unless it is reserved.
+ * -EFAULT: part of the range is not mapped.
+ * -EINVAL: length is 0, or out->struct_size is not set. */
 RDMAPIN_API int rdmapin_query_pages(const void *addr, size_t length, rdmapin_page_info *out);
-/* Faults in each aligned huge page inside the range and makes it a transparent huge page, keeping
- * its bytes. For private anonymous memory that is not registered yet. out may be NULL. */
+/* Turns a range into transparent huge pages. It faults in each aligned huge page inside the range,
+ * keeping its bytes. For private anonymous memory that is not registered yet. out may be NULL.
+ * -EINVAL: the memory is shared, belongs to a file, or holds no aligned huge page.
+ * -EFAULT: part of the range is not mapped, or not writable.
+ * -ENOMEM: there is not enough memory to fault it in.
+ * -EOPNOTSUPP: the kernel lacks MADV_COLLAPSE. */
 RDMAPIN_API int rdmapin_collapse(void *addr, size_t length, rdmapin_page_info *out);
 
 /* ---- Caches ---- */
 
-/* Every range is registered on all the devices, or on none. settings is NULL or a list such as
- * "watch=fast,max_regions=16", and overrides the RDMAPIN_* environment variables. */
+/* Creates a cache of registrations. Every range is registered on all the devices, or on none. The
+ * devices must outlive the cache; the array and settings are not kept. settings is NULL or a list
+ * such as "watch=fast,max_regions=16", and overrides the RDMAPIN_* environment variables. *out
+ * lasts until rdmapin_cache_destroy, and is NULL after a failure.
+ * -EINVAL: count is 0, a device is listed twice, or a setting is wrong. */
 RDMAPIN_API int rdmapin_cache_create(rdmapin_device *const *devices, size_t count,
                                      const char *settings, rdmapin_cache **out);
-/* Deregisters everything. -EBUSY, and still usable, while leases are out. */
+/* Deregisters everything and frees a cache. Its devices stay open.
+ * -EBUSY: a lease, a pool or an attached arena is out. The cache is still usable. */
 RDMAPIN_API int rdmapin_cache_destroy(rdmapin_cache *cache);
 
 /* Called before each region is deregistered, on the thread that does it, so that keys given to
- * peers can be withdrawn. It may release leases and invalidate. NULL removes it. */
+ * peers can be withdrawn. It may release leases and invalidate. */
 typedef void (*rdmapin_deregister_fn)(void *user, size_t device, const rdmapin_segment *region);
+/* Sets the callback that runs before each deregistration. NULL removes it. user is passed to it,
+ * and must last until the cache is destroyed. */
 RDMAPIN_API int rdmapin_cache_on_deregister(rdmapin_cache *cache, rdmapin_deregister_fn callback,
                                             void *user);
 
@@ -161,16 +186,32 @@ typedef struct rdmapin_stats {
   uint64_t on_demand; /* misses registered for on-demand paging; they add no pinned bytes */
 } rdmapin_stats;
 
+/* Gives a cache's counters and limits. The strings in *out are static.
+ * -EINVAL: out->struct_size is not set. */
 RDMAPIN_API int rdmapin_cache_stats(rdmapin_cache *cache, rdmapin_stats *out);
 
 /* ---- Leases ---- */
 
-/* The keys stay registered until the lease is released, even if the memory goes away first. */
+/* Leases keys for a range, and registers it if no kept entry will do. flags has the rights, and any
+ * other flags of an acquire. The keys stay registered until rdmapin_release, even if the memory
+ * goes away first. After a failure *out is empty.
+ * -EINVAL: length is 0, or a flag is unknown.
+ * -EOVERFLOW: the range wraps.
+ * -EFAULT: the memory is not mapped, or cannot be pinned with these rights.
+ * -ENOMEM: a limit is reached, on locked memory or of the device, and no idle entry is left to
+ * drop.
+ * -E2BIG: one key cannot cover the range, and RDMAPIN_SPLIT is not set.
+ * -EOPNOTSUPP: a device lacks a right.
+ * -ENOENT: it is a miss, and RDMAPIN_CACHED_ONLY is set. */
 RDMAPIN_API int rdmapin_acquire(rdmapin_cache *cache, const void *addr, size_t length,
                                 uint32_t flags, rdmapin_lease *out);
-/* From any thread. An empty lease is -EINVAL. */
+/* Ends a lease, and empties it. Call it from any thread, once the transfers that use its keys have
+ * completed. A device's failure to deregister a region that is not kept is passed on.
+ * -EINVAL: the lease is empty. */
 RDMAPIN_API int rdmapin_release(rdmapin_lease *lease);
-/* The keys on one device from offset to the end of that key or of the lease. */
+/* Gives a lease's keys on one device. They reach from offset to the end of that key or of the
+ * lease, and last as long as the lease.
+ * -EINVAL: the lease is empty, or device or offset is outside it. */
 RDMAPIN_API int rdmapin_lease_segment(const rdmapin_lease *lease, size_t device, uint64_t offset,
                                       rdmapin_segment *out);
 
@@ -179,8 +220,10 @@ enum {
   RDMAPIN_PREFETCH_WAIT = 2   /* return once the pages are in */
 };
 
-/* Has the devices fault in part of an on-demand lease ahead of a transfer. It is best effort, pins
- * nothing, and does nothing for a pinned lease. */
+/* Faults in part of an on-demand lease ahead of a transfer. It is best effort, pins nothing, and
+ * does nothing for a pinned lease. offset counts from the lease's first byte. flags is 0, or any
+ * of RDMAPIN_PREFETCH_*.
+ * -EINVAL: the lease is empty, the part is outside it, or a flag does not apply to it. */
 RDMAPIN_API int rdmapin_prefetch(const rdmapin_lease *lease, uint64_t offset, uint64_t length,
                                  uint32_t flags);
 
@@ -190,22 +233,29 @@ typedef struct rdmapin_request {
   uint32_t flags;
 } rdmapin_request;
 
-/* Fills out[0..count), or leaves them all empty. Under watch=strict they share one system call. */
+/* Leases keys for several ranges at once. It fills out[0..count), or leaves them all empty and
+ * fails as rdmapin_acquire does. Under watch=strict they share one system call. requests is not
+ * kept. Each lease lasts until rdmapin_release or rdmapin_release_batch. */
 RDMAPIN_API int rdmapin_acquire_batch(rdmapin_cache *cache, const rdmapin_request *requests,
                                       size_t count, rdmapin_lease *out);
-/* Releases all that it can, and returns the last failure. */
+/* Ends several leases. It releases all that it can, each as rdmapin_release does.
+ * Returns 0, or the negative errno of the last failure. */
 RDMAPIN_API int rdmapin_release_batch(rdmapin_lease *leases, size_t count);
 
 /* ---- Dropping entries ---- */
 
-/* Once this returns, no acquire gets an entry that overlaps the range. Safe inside free, an unmap
- * hook or a device callback: it never allocates, calls a device or waits for one. Returns 0 for
- * empty, unknown and leased ranges. */
+/* Tells a cache that a range's memory is going away. Once this returns, no acquire gets an entry
+ * that overlaps the range; leases that are out keep their keys. Safe inside free, an unmap hook or
+ * a device callback: it never allocates, calls a device or waits for one. It succeeds for empty,
+ * unknown and leased ranges. */
 RDMAPIN_API int rdmapin_invalidate(rdmapin_cache *cache, const void *addr, size_t length);
-/* Once this returns 0, every key that overlapped the range is dead. -EBUSY, and no change, while
- * an overlapping entry is leased. */
+/* Kills the keys of a range. Once this returns 0, every key that overlapped the range is dead. A
+ * device's failure to deregister is passed on.
+ * -EBUSY: an overlapping entry is leased. Nothing has changed.
+ * -EDEADLK: the call came from inside a device callback. */
 RDMAPIN_API int rdmapin_revoke(rdmapin_cache *cache, const void *addr, size_t length);
-/* Deregisters every entry that is not leased. */
+/* Deregisters every entry that is not leased. A device's failure to deregister is passed on.
+ * -EDEADLK: the call came from inside a device callback. */
 RDMAPIN_API int rdmapin_flush(rdmapin_cache *cache);
 /* Deregisters dead entries and evicts down to the limits, now. With device_calls=caller, call it
  * from time to time: nothing does this in the background. */
@@ -213,10 +263,12 @@ RDMAPIN_API int rdmapin_progress(rdmapin_cache *cache);
 
 /* ---- Stable ranges ---- */
 
-/* Promises that the range keeps its pages until retracted. Entries inside it are kept whatever
- * the kind of memory and the watch mode, and hit with no check. -EEXIST if it overlaps another. */
+/* Promises that a range keeps its pages. The promise holds until rdmapin_retract_stable. Entries
+ * inside it are kept whatever the kind of memory and the watch mode, and hit with no check.
+ * -EEXIST: it overlaps another stable range. */
 RDMAPIN_API int rdmapin_declare_stable(rdmapin_cache *cache, const void *addr, size_t length);
-/* Takes a range exactly as declared (else -ENOENT), and invalidates it. */
+/* Takes back a stable range, and invalidates it. Call it before the memory goes away.
+ * -ENOENT: addr and length are not exactly as given to rdmapin_declare_stable. */
 RDMAPIN_API int rdmapin_retract_stable(rdmapin_cache *cache, const void *addr, size_t length);
 
 #ifdef __cplusplus

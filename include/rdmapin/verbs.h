@@ -10,9 +10,12 @@ extern "C" {
 
 struct ibv_pd;
 
-/* Borrows a protection domain, which must outlive the device. */
+/* Makes a device of a protection domain. It borrows pd, which must outlive the device. *out lasts
+ * until rdmapin_device_close. */
 RDMAPIN_API int rdmapin_device_from_pd(struct ibv_pd *pd, rdmapin_device **out);
-/* The device's protection domain, for making queue pairs. -EINVAL if it is not a verbs device. */
+/* Gives a device's protection domain, for making queue pairs. It lasts as long as the device, so
+ * destroy the queue pairs first.
+ * -EINVAL: it is not a verbs device. */
 RDMAPIN_API int rdmapin_device_pd(const rdmapin_device *device, struct ibv_pd **out);
 
 #ifdef __cplusplus
