@@ -26,14 +26,15 @@ enum {
   RDMAPIN_NUMA_INTERLEAVE = 3
 };
 
-/* Flags. */
+/* Flags of an arena. */
 enum {
   RDMAPIN_ARENA_HUGETLBFS = 1 /* 2M and 1G come from a hugetlbfs mount of that page size */
 };
 
 enum { RDMAPIN_STEP_FAULT = 0, RDMAPIN_STEP_REGISTER = 1 };
 
-/* Called by create and by each attach, on their thread. Nonzero cancels with -ECANCELED. */
+/* Called by create and by each attach, on their thread, with a step of RDMAPIN_STEP_*. Nonzero
+ * cancels with -ECANCELED. */
 typedef int (*rdmapin_progress_fn)(void *user, uint32_t step, uint64_t done, uint64_t total);
 
 /* Zero is the default of every field but struct_size and size. */
@@ -42,12 +43,12 @@ typedef struct rdmapin_arena_options {
   uint64_t size;
   uint64_t min_size; /* it may shrink to this until it fits; 0: it may not */
   void *memory;      /* the caller's own, which must keep its pages; NULL: allocate */
-  uint32_t rights;   /* RDMAPIN_* rights and relaxed ordering, granted over all of it */
-  uint32_t pages;
-  uint32_t numa;
-  uint32_t node;    /* for RDMAPIN_NUMA_NODE */
-  uint32_t threads; /* that fault and register; 0: as many as pay off */
-  uint32_t flags;
+  uint32_t rights;   /* over all of it: RDMAPIN_REMOTE_READ and so on, and relaxed ordering */
+  uint32_t pages;    /* RDMAPIN_PAGES_* */
+  uint32_t numa;     /* RDMAPIN_NUMA_* */
+  uint32_t node;     /* for RDMAPIN_NUMA_NODE */
+  uint32_t threads;  /* that fault and register; 0: as many as pay off */
+  uint32_t flags;    /* RDMAPIN_ARENA_* */
   rdmapin_progress_fn progress;
   void *user;
   const char *mount; /* a folder on hugetlbfs to take 2M or 1G pages from; NULL: any or none */
@@ -68,13 +69,13 @@ typedef struct rdmapin_arena_info {
   uint64_t mapped_bytes; /* size, up to a whole page */
   uint64_t asked_size;
   uint32_t asked_pages;
-  uint32_t pages;     /* granted, never AUTO; THP if any part is on transparent huge pages */
+  uint32_t pages;     /* granted: RDMAPIN_PAGES_* but AUTO; THP if any part is on such pages */
   uint64_t page_size; /* of its smallest page, at which a card charges a region */
   uint64_t huge_bytes;
   uint64_t page_entries;      /* on the device where it takes most; 0 while detached */
   uint64_t keys;              /* on each device; 0 while detached */
   uint64_t devices;           /* 0 while detached */
-  uint32_t numa, node;        /* the policy in force: ANY, NODE or INTERLEAVE */
+  uint32_t numa, node;        /* in force, of RDMAPIN_NUMA_*: ANY, NODE or INTERLEAVE */
   const char *numa_note;      /* why it is not the one asked for, or "" */
   const uint64_t *node_bytes; /* by node, from a sample of its pages */
   size_t node_count;          /* 0: the kernel does not tell */

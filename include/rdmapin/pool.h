@@ -24,7 +24,7 @@ typedef struct rdmapin_pool_options {
   uint64_t grow_buffers;              /* in each further arena; 0: as many as it has */
   uint64_t reserve;                   /* the last this many idle buffers go to receivers only */
   uint64_t alignment;                 /* a power of two; 0: 64 */
-  uint32_t rights, pages, numa, node; /* of its arenas */
+  uint32_t rights, pages, numa, node; /* of its arenas, as in rdmapin_arena_options */
 } rdmapin_pool_options;
 
 typedef struct rdmapin_pool_stats {
@@ -49,7 +49,7 @@ RDMAPIN_API int rdmapin_pool_destroy(rdmapin_pool *pool);
 
 /* Takes a buffer from a pool. *out has it, with its keys on device 0, until rdmapin_pool_put; after
  * a failure it is zero. The pool grows if it must and may. The buffer holds whatever it held
- * before.
+ * before. flags is 0 or RDMAPIN_POOL_RECEIVER.
  * -EAGAIN: no buffer is idle, and the pool does not grow.
  * -EINVAL: a flag is unknown. */
 RDMAPIN_API int rdmapin_pool_get(rdmapin_pool *pool, uint32_t flags, rdmapin_segment *out);
