@@ -6,7 +6,7 @@ if(NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
   message(FATAL_ERROR "rdmapin needs a 64-bit target: a 32-bit size_t would truncate lengths")
 endif()
 
-option(RDMAPIN_BUILD_TOOLS "Build the rdmapin command" ON)
+option(RDMAPIN_BUILD_TOOLS "Build the rdmapin command" ${PROJECT_IS_TOP_LEVEL})
 option(RDMAPIN_BUILD_TESTS "Build the tests" OFF)
 option(RDMAPIN_BUILD_BENCH "Build the benchmark, which needs UCX" OFF)
 option(RDMAPIN_WERROR "Treat warnings as errors" OFF)
