@@ -4,24 +4,36 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/rdmapin)
 
-install(TARGETS rdmapin EXPORT rdmapin-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/rdmapin TYPE INCLUDE FILES_MATCHING PATTERN *.h PATTERN *.hpp)
+# Each component becomes a package: runtime, development, tools and java.
+install(TARGETS rdmapin EXPORT rdmapin-targets
+        LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/rdmapin TYPE INCLUDE COMPONENT development
+        FILES_MATCHING PATTERN *.h PATTERN *.hpp)
 
 # The shared library has no public dependency, so the exported targets are the whole package.
 install(EXPORT rdmapin-targets NAMESPACE rdmapin:: DESTINATION ${package_dir}
-        FILE rdmapin-config.cmake)
+        FILE rdmapin-config.cmake COMPONENT development)
 write_basic_package_version_file(rdmapin-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES ${PROJECT_BINARY_DIR}/rdmapin-config-version.cmake DESTINATION ${package_dir})
+install(FILES ${PROJECT_BINARY_DIR}/rdmapin-config-version.cmake DESTINATION ${package_dir}
+        COMPONENT development)
 
 file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 string(REGEX REPLACE "/$" "" pc_to_prefix ${pc_to_prefix})
 file(RELATIVE_PATH prefix_to_lib ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH prefix_to_include ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/rdmapin.pc.in rdmapin.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/rdmapin.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES ${PROJECT_BINARY_DIR}/rdmapin.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+        COMPONENT development)
 
 if(TARGET rdmapin_cli)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_property(TARGET rdmapin_cli APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-  install(TARGETS rdmapin_cli)
+  install(TARGETS rdmapin_cli COMPONENT tools)
+  install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/rdmapin COMPONENT tools)
+  install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/rdmapin COMPONENT tools)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(packaging/debian.cmake)
 endif()
