@@ -6,9 +6,13 @@ declare -A package_groups=(
   [build]="g++:c++ cmake:cmake ninja-build:ninja pkg-config:pkg-config
            liburing-dev libibverbs-dev ibverbs-providers librdmacm-dev
            libfabric-dev libfmt-dev libcli11-dev nlohmann-json3-dev"
-  [test]="libgtest-dev librapidcheck-dev libseccomp-dev jq:jq
+  [test]="libgtest-dev librapidcheck-dev libseccomp-dev jq:jq man-db:mandb groff-base:groff
+          abigail-tools:abidiff
           libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 libucx-dev openmpi-bin:mpirun"
   [bench]="libbenchmark-dev libucx-dev"
+  [abi]="abigail-tools:abidiff binutils:nm gcc:cc"
+  [package]="dpkg-dev:dpkg-shlibdeps file:file"
+  [package_check]="git:git jq:jq man-db:man"
   [guest]="qemu-system-x86:qemu-system-x86_64 binutils:objcopy xz-utils:xz zstd:zstd"
   [fuzz]="clang:clang++ libclang-rt-dev"
   [lint]="clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck jq:jq git:git"
