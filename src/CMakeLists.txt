@@ -51,12 +51,14 @@ target_link_libraries(rdmapin_support PUBLIC rdmapin_internal)
 add_library(rdmapin_card_query STATIC device/card_query.cpp)
 target_link_libraries(rdmapin_card_query PUBLIC rdmapin_support PRIVATE PkgConfig::IBVERBS)
 
-# Only the command compares hosts and makes plans.
+# Only the command compares hosts, makes plans and reads other runtimes' settings.
 add_library(rdmapin_cluster STATIC
   diagnose/fleet.cpp
   diagnose/fleet_fold.cpp
   diagnose/fleet_pieces.cpp
   diagnose/fleet_stream.cpp
+  diagnose/peer_settings.cpp
+  diagnose/peer_settings_syntax.cpp
   diagnose/plan.cpp
   diagnose/plan_card.cpp
   diagnose/plan_limits.cpp)

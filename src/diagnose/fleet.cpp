@@ -147,7 +147,7 @@ void Fleet::add(HostReport report, bool guessed) {
   std::erase_if(report.facts, [](const auto& fact) { return fact.second.index() == 0; });
   groups_[std::move(report.facts)].push_back(index);
   for (Finding& finding : report.findings) {
-    Found& found = findings_[{finding.cause, finding.severity}];
+    Found& found = findings_[{finding.cause, finding.severity, finding.setting}];
     if (found.members.empty()) found.example = std::move(finding);
     if (found.members.empty() || found.members.back() != index) found.members.push_back(index);
   }

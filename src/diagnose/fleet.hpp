@@ -1,6 +1,7 @@
 // Compares what doctor found on many hosts.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -16,6 +17,7 @@ using Facts = std::map<std::string, Value>;
 
 struct Finding {
   std::string cause, severity, message, remedy;
+  std::string setting;  // the environment variable that it is about, if any
 };
 
 struct HostReport {
@@ -44,7 +46,7 @@ struct Difference {
 };
 
 struct SharedFinding {
-  Finding example;  // the first of its cause and severity
+  Finding example;  // the first of its cause, severity and setting
   Senders senders;
 };
 
@@ -79,7 +81,7 @@ class Fleet {
 
   std::vector<Member> members_;
   std::map<Facts, Members> groups_;
-  std::map<std::pair<std::string, std::string>, Found> findings_;
+  std::map<std::array<std::string, 3>, Found> findings_;
 };
 
 }  // namespace rdmapin::core::fleet

@@ -101,8 +101,7 @@ void check_fork_protection(const HostEvidence& evidence, HostFindings& findings)
       [](const auto& size) { return size.pool.total != 0 || size.pool.on_demand != 0; });
   findings.push_back(
       {Cause::hugepage_alignment, pools ? Severity::warning : Severity::info,
-       "RDMAV_FORK_SAFE or IBV_FORK_SAFE is set (any value counts) without RDMAV_HUGEPAGES_SAFE, "
-       "so "
+       "RDMAV_FORK_SAFE or IBV_FORK_SAFE is on without RDMAV_HUGEPAGES_SAFE, so "
        "ibv_reg_mr can give EINVAL for a range that starts or ends inside a reserved huge page",
        "export RDMAV_HUGEPAGES_SAFE=1  # or, from Linux 5.12 on: unset RDMAV_FORK_SAFE "
        "IBV_FORK_SAFE"});

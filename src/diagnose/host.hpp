@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -71,8 +72,9 @@ struct HostEvidence {
 };
 
 // All that /proc and /sys tell: no probe is made and no card is opened. `process` is a process id,
-// or "self".
-HostEvidence read_host_evidence(const SystemFiles& files, std::string_view process);
+// or "self". `more_settings` names environment variables to keep besides the usual ones.
+HostEvidence read_host_evidence(const SystemFiles& files, std::string_view process,
+                                std::span<const std::string_view> more_settings = {});
 
 enum class Severity : std::uint8_t { error, warning, info };
 const char* name_of(Severity severity);
@@ -82,6 +84,7 @@ struct HostFinding {
   Severity severity = Severity::info;
   std::string message;
   std::string remedy;
+  std::string setting{};  // the environment variable that it is about, if any
 };
 
 // Gravest first.

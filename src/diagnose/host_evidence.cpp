@@ -56,7 +56,8 @@ void read_host(const SystemFiles& files, std::string_view process, HostEvidence&
   }
 }
 
-void read_process(const SystemFiles& files, std::string_view process, HostEvidence& evidence) {
+void read_process(const SystemFiles& files, std::string_view process,
+                  std::span<const std::string_view> more_settings, HostEvidence& evidence) {
   const std::string status = files.read(fmt::format("/proc/{}/status", process)).value_or("");
   evidence.pid = parse_count(labelled_value(status, "Pid:").value_or(process)).value_or(0);
   evidence.program = labelled_value(status, "Name:").value_or("");
@@ -69,7 +70,7 @@ void read_process(const SystemFiles& files, std::string_view process, HostEviden
   evidence.rdma_cgroup = rdma_cgroup_limits(files, process);
   evidence.maps = read_map_count(files, process);
   if (const auto environment = read_environment(files, process)) {
-    evidence.settings = rdma_settings(*environment);
+    evidence.settings = rdma_settings(*environment, more_settings);
     evidence.rank = launcher_rank(*environment);
   } else {
     evidence.unreadable.push_back(fmt::format("/proc/{}/environ", process));
@@ -96,10 +97,11 @@ void note_unreadable(const SystemFiles& files, std::string_view process, HostEvi
 
 }  // namespace
 
-HostEvidence read_host_evidence(const SystemFiles& files, std::string_view process) {
+HostEvidence read_host_evidence(const SystemFiles& files, std::string_view process,
+                                std::span<const std::string_view> more_settings) {
   HostEvidence evidence;
   read_host(files, process, evidence);
-  read_process(files, process, evidence);
+  read_process(files, process, more_settings, evidence);
   note_unreadable(files, process, evidence);
   return evidence;
 }

@@ -12,12 +12,8 @@ namespace {
 
 // Whole names, never prefixes: NCCL_* and FI_* also hold addresses and job keys.
 constexpr std::array kRdmaSettings{
-    "RDMAV_FORK_SAFE",        "IBV_FORK_SAFE",         "RDMAV_HUGEPAGES_SAFE",
-    "RDMAV_USE_MADVISE",      "FI_EFA_FORK_SAFE",      "FI_EFA_USE_HUGE_PAGE",
-    "FI_EFA_MR_CACHE_ENABLE", "FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_SIZE",
-    "FI_MR_CACHE_MONITOR",    "UCX_IB_FORK_INIT",      "UCX_IB_REG_METHODS",
-    "UCX_RCACHE_MAX_REGIONS", "UCX_RCACHE_MAX_SIZE",   "VMA_MEM_ALLOC_TYPE",
-    "XLIO_MEM_ALLOC_TYPE",    "HUGETLB_MORECORE"};
+    "RDMAV_FORK_SAFE",  "IBV_FORK_SAFE",      "RDMAV_HUGEPAGES_SAFE", "RDMAV_USE_MADVISE",
+    "UCX_IB_FORK_INIT", "UCX_IB_REG_METHODS", "XLIO_MEM_ALLOC_TYPE",  "HUGETLB_MORECORE"};
 
 }  // namespace
 
@@ -35,23 +31,26 @@ std::optional<Environment> read_environment(const SystemFiles& files, std::strin
   return environment;
 }
 
-Environment rdma_settings(const Environment& environment) {
-  constexpr std::size_t kLongestValue = 80;
+Environment rdma_settings(const Environment& environment, std::span<const std::string_view> more) {
   Environment settings;
   const auto keep = [&](std::string_view name) {
     if (const auto found = environment.find(name); found != environment.end()) {
-      settings.emplace(name, found->second.substr(0, kLongestValue));
+      settings.emplace(name, found->second.substr(0, kLongestSetting));
     }
   };
   for (const char* name : kRdmaSettings) keep(name);
+  for (const std::string_view name : more) keep(name);
   for (const SettingSpec& spec : setting_specs()) keep(spec.variable());
   return settings;
 }
 
 ForkVariables fork_variables(const Environment& environment) {
-  return {
-      .fork_safe = environment.contains("RDMAV_FORK_SAFE") || environment.contains("IBV_FORK_SAFE"),
-      .hugepages_safe = environment.contains("RDMAV_HUGEPAGES_SAFE")};
+  const auto is_on = [&](std::string_view name) {
+    const auto found = environment.find(name);
+    return found != environment.end() && found->second != "0";
+  };
+  return {.fork_safe = is_on("RDMAV_FORK_SAFE") || is_on("IBV_FORK_SAFE"),
+          .hugepages_safe = environment.contains("RDMAV_HUGEPAGES_SAFE")};
 }
 
 }  // namespace rdmapin::core

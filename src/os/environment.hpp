@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -16,13 +17,16 @@ using Environment = std::map<std::string, std::string, std::less<>>;
 // "self".
 std::optional<Environment> read_environment(const SystemFiles& files, std::string_view process);
 
-// The few variables that steer registration, and so are safe to show in a bug report.
-Environment rdma_settings(const Environment& environment);
+inline constexpr std::size_t kLongestSetting = 80;
 
-// libibverbs asks only whether these are set: RDMAV_FORK_SAFE=0 turns protection on.
+// The few variables that steer registration, and so are safe to show in a bug report, with those
+// named in `more`. Values are cut to kLongestSetting bytes.
+Environment rdma_settings(const Environment& environment, std::span<const std::string_view> more);
+
+// As libibverbs reads them.
 struct ForkVariables {
-  bool fork_safe = false;       // RDMAV_FORK_SAFE or IBV_FORK_SAFE
-  bool hugepages_safe = false;  // RDMAV_HUGEPAGES_SAFE
+  bool fork_safe = false;       // RDMAV_FORK_SAFE or IBV_FORK_SAFE is anything but 0
+  bool hugepages_safe = false;  // RDMAV_HUGEPAGES_SAFE is anything, even 0
 };
 
 ForkVariables fork_variables(const Environment& environment);

@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/evidence.hpp"
+#include "diagnose/peer_settings.hpp"
 
 namespace rdmapin::cli {
 namespace {
@@ -25,17 +28,29 @@ core::HostEvidence chosen_evidence(const Arguments& arguments) {
   return gather_evidence(pid);
 }
 
+// Gravest first.
+std::vector<core::HostFinding> all_findings(const core::HostEvidence& evidence) {
+  std::vector<core::HostFinding> findings = core::diagnose_host(evidence);
+  for (const auto& [name, value] : evidence.settings) {
+    const auto setting = core::read_peer_setting(name, value);
+    if (setting && setting->trap) findings.push_back(*setting->trap);
+  }
+  std::ranges::stable_sort(findings, {}, &core::HostFinding::severity);
+  return findings;
+}
+
 // Returns how many are warnings or errors.
 std::size_t report_findings(const core::HostEvidence& evidence, Report& report) {
   std::size_t index = 0;
   std::size_t problems = 0;
   report.list("/findings");
-  for (const core::HostFinding& finding : core::diagnose_host(evidence)) {
+  for (const core::HostFinding& finding : all_findings(evidence)) {
     const std::string path = fmt::format("/findings/{}/", index++);
     report.set(path + "cause", core::id_of(finding.cause));
     report.set(path + "severity", name_of(finding.severity));
     report.set(path + "message", finding.message);
     report.set(path + "remedy", finding.remedy);
+    if (!finding.setting.empty()) report.set(path + "setting", finding.setting);
     report.line(name_of(finding.severity),
                 fmt::format("[{}] {}", core::id_of(finding.cause), finding.message));
     report.line("  remedy", finding.remedy);

@@ -8,7 +8,8 @@ namespace rdmapin::cli {
 // For people.
 void show_evidence(const core::HostEvidence& evidence, const Report& report);
 
-// For programs: "facts", which are equal on equal hosts, and "usage", which need not be.
+// For programs: "facts", which are equal on equal hosts, "usage", which need not be, and
+// "peer_settings".
 void report_facts(const core::HostEvidence& evidence, Report& report);
 
 }  // namespace rdmapin::cli

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "cli/doctor.hpp"
+#include "diagnose/peer_settings.hpp"
 
 namespace rdmapin::cli {
 namespace {
@@ -99,6 +100,22 @@ void card_facts(const core::HostEvidence& evidence, const Section& facts) {
   facts.count("mlx4.table_entries", core::mlx4_table_entries(evidence));
 }
 
+void report_peer_settings(const core::HostEvidence& evidence, Report& report) {
+  std::size_t index = 0;
+  report.list("/peer_settings");
+  for (const auto& [name, value] : evidence.settings) {
+    const auto setting = core::read_peer_setting(name, value);
+    if (!setting) continue;
+    const std::string path = fmt::format("/peer_settings/{}/", index++);
+    report.set(path + "name", name);
+    report.set(path + "value", value);
+    report.set(path + "owner", std::string{setting->owner});
+    report.set(path + "effect", setting->effect);
+    report.set(path + "equivalent",
+               setting->equivalent.empty() ? Report::Value{nullptr} : setting->equivalent);
+  }
+}
+
 }  // namespace
 
 void report_facts(const core::HostEvidence& evidence, Report& report) {
@@ -108,6 +125,7 @@ void report_facts(const core::HostEvidence& evidence, Report& report) {
   process_facts(evidence, facts, usage);
   memory_facts(evidence, facts, usage);
   card_facts(evidence, facts);
+  report_peer_settings(evidence, report);
 }
 
 }  // namespace rdmapin::cli

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cli/doctor.hpp"
+#include "diagnose/peer_settings.hpp"
 
 namespace rdmapin::cli {
 namespace {
@@ -71,6 +72,16 @@ void show_memory(const core::HostEvidence& evidence, const Report& report) {
                                       or_unknown(evidence.maps.limit)));
 }
 
+void show_settings(const core::HostEvidence& evidence, const Report& report) {
+  for (const auto& [name, value] : evidence.settings) {
+    report.line("setting", fmt::format("{}={}", name, value));
+    const auto setting = core::read_peer_setting(name, value);
+    if (!setting) continue;
+    report.line("  effect", fmt::format("in {}, {}", setting->owner, setting->effect));
+    report.line("  rdmapin", setting->equivalent.empty() ? "no equivalent" : setting->equivalent);
+  }
+}
+
 }  // namespace
 
 void show_evidence(const core::HostEvidence& evidence, const Report& report) {
@@ -85,8 +96,7 @@ void show_evidence(const core::HostEvidence& evidence, const Report& report) {
   report.line("fork", fork.fork_safe ? "a variable asks libibverbs for fork protection"
                                      : "no variable that was read asks for fork protection; the "
                                        "program may call ibv_fork_init");
-  for (const auto& [name, value] : evidence.settings)
-    report.line("setting", fmt::format("{}={}", name, value));
+  show_settings(evidence, report);
   for (const core::CardFacts& card : evidence.cards) report.line("card", describe(card));
   const auto verdict = [](const std::string& refusal) {
     return refusal.empty() ? "allowed" : "refused";

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/failure.hpp"
+#include "diagnose/peer_settings.hpp"
 #include "os/descriptor.hpp"
 #include "os/process.hpp"
 #include "os/userfaultfd.hpp"
@@ -40,7 +41,7 @@ void probe_system_calls(core::HostEvidence& evidence) {
 core::HostEvidence gather_evidence(std::optional<std::uint64_t> pid) {
   const core::SystemFiles files;
   const std::string process = pid ? std::to_string(*pid) : "self";
-  core::HostEvidence evidence = core::read_host_evidence(files, process);
+  core::HostEvidence evidence = core::read_host_evidence(files, process, core::peer_variables());
   // Checked afterwards: a process that ended meanwhile would seem to have no limits.
   if (pid) require_running(files, process);
   evidence.probed_elsewhere = pid && *pid != static_cast<std::uint64_t>(getpid());

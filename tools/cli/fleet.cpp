@@ -8,6 +8,7 @@
 #include "base/units.hpp"
 #include "cli/command.hpp"
 #include "cli/fleet_input.hpp"
+#include "diagnose/peer_settings.hpp"
 
 namespace rdmapin::cli {
 namespace {
@@ -34,8 +35,17 @@ Report::Value to_field(const Value& value) {
       value);
 }
 
+// Values that look alike can differ in effect, and the other way round.
+std::string with_effect(std::string_view setting, const std::string& text) {
+  constexpr std::string_view kVariable = "env.";
+  std::string shown = text.empty() ? "empty" : text;
+  if (!setting.starts_with(kVariable)) return shown;
+  const auto peer = core::read_peer_setting(setting.substr(kVariable.size()), text);
+  return peer ? fmt::format("{} ({})", shown, peer->effect) : shown;
+}
+
 std::string to_text(std::string_view setting, const Value& value) {
-  if (const auto* text = std::get_if<std::string>(&value)) return text->empty() ? "empty" : *text;
+  if (const auto* text = std::get_if<std::string>(&value)) return with_effect(setting, *text);
   if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "true" : "false";
   if (const auto* real = std::get_if<double>(&value)) return fmt::format("{}", *real);
   const auto* number = std::get_if<std::uint64_t>(&value);
@@ -98,6 +108,7 @@ void report_findings(const Comparison& fleet, Report& report) {
     report.set(path + "/severity", finding.severity);
     report.set(path + "/message", finding.message);
     report.set(path + "/remedy", finding.remedy);
+    if (!finding.setting.empty()) report.set(path + "/setting", finding.setting);
     set_senders(path, senders, report);
     report.line("finding",
                 fmt::format("{} ({}) on {}", finding.cause, finding.severity, senders.folded));

@@ -101,6 +101,7 @@ class Reader final : public nlohmann::json_sax<Json> {
       if (key == "severity") finding.severity = *text;
       if (key == "message") finding.message = *text;
       if (key == "remedy") finding.remedy = *text;
+      if (key == "setting") finding.setting = *text;
     }
     return true;
   }
