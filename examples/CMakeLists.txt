@@ -16,11 +16,19 @@ add_executable(pools pools.cpp)
 target_compile_features(pools PRIVATE cxx_std_20)
 target_link_libraries(pools PRIVATE rdmapin::rdmapin)
 
-# These two need a transport's own library, and are left out without it.
+# The rest need a transport's own library, and are left out without it.
 find_package(PkgConfig)
 if(PkgConfig_FOUND)
   pkg_check_modules(RDMACM IMPORTED_TARGET librdmacm libibverbs)
+  pkg_check_modules(URING IMPORTED_TARGET liburing libibverbs)
   pkg_check_modules(FABRIC IMPORTED_TARGET libfabric>=1.9)
+endif()
+
+if(URING_FOUND)
+  foreach(name mpi_registration fixed_heap packet_pools)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE rdmapin::rdmapin PkgConfig::URING)
+  endforeach()
 endif()
 
 if(RDMACM_FOUND)

@@ -106,15 +106,8 @@ static bool progress(const struct side* self) {
 static void own(int channel, const char* provider) {
   const struct side self = open_side(channel, provider);
 
-  /* Exact, so that the key reaches no other byte and dies at release. remote_addr is an address or
-   * an offset, whichever the provider takes. */
   unsigned char* buffer = make_buffer(OWNERS_SEED);
-  rdmapin_lease lease;
-  check_rdmapin(rdmapin_acquire(self.cache, buffer, WHOLE,
-                                RDMAPIN_REMOTE_READ | RDMAPIN_REMOTE_WRITE | RDMAPIN_EXACT,
-                                &lease));
-  const struct offer offer = {lease.first.remote_addr, lease.first.keys.rkey};
-  tell(channel, &offer, sizeof offer);
+  rdmapin_lease lease = offer_buffer(channel, self.cache, buffer);
 
   char done = 0;
   while (recv(channel, &done, 1, MSG_DONTWAIT) < 0) progress(&self);

@@ -3,12 +3,11 @@
 #ifndef TWO_PROCESSES_H
 #define TWO_PROCESSES_H
 
-#include <rdmapin/rdmapin.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "checks.h"
 
 /* The peer writes the first half of a buffer and reads the second. */
 enum { HALF = 16 * 1024, WHOLE = 2 * HALF, OWNERS_SEED = 1, PEERS_SEED = 2, TIME_LIMIT_S = 30 };
@@ -18,18 +17,6 @@ struct offer {
   uint64_t remote_addr, rkey;
 };
 
-static inline void die(const char* what, const char* why) {
-  (void)fprintf(stderr, "%s: %s\n", what, why);
-  exit(EXIT_FAILURE);
-}
-
-static inline void check_rdmapin(int status) {
-  if (status == 0) return;
-  const rdmapin_error* error = rdmapin_last_error();
-  (void)fprintf(stderr, "%s: %s\n%s\n", error->cause, error->message, error->remedy);
-  exit(EXIT_FAILURE);
-}
-
 static inline void tell(int channel, const void* bytes, size_t length) {
   if (send(channel, bytes, length, MSG_NOSIGNAL) < 0) die("send", "the other process has gone");
 }
@@ -38,23 +25,28 @@ static inline void hear(int channel, void* bytes, size_t length) {
   if (recv(channel, bytes, length, 0) <= 0) die("recv", "the other process has gone");
 }
 
-static inline unsigned char pattern_byte(size_t index, size_t seed) {
-  return (unsigned char)((index + seed) % 251);
-}
-
 static inline unsigned char* make_buffer(size_t seed) {
   unsigned char* buffer = malloc(WHOLE);
   if (buffer == NULL) die("malloc", "out of memory");
-  for (size_t index = 0; index < WHOLE; ++index) buffer[index] = pattern_byte(index, seed);
+  fill(buffer, WHOLE, seed);
   return buffer;
 }
 
 static inline void expect_half(const unsigned char* buffer, size_t start, size_t seed,
                                const char* operation) {
-  for (size_t index = start; index < start + HALF; ++index) {
-    if (buffer[index] != pattern_byte(index, seed)) die(operation, "wrong bytes arrived");
-  }
+  expect_bytes(buffer + start, HALF, start + seed, operation);
   printf("%s: %d bytes arrived intact\n", operation, HALF);
+}
+
+/* Exact, so that the key reaches no other byte and dies at release. remote_addr is an address or an
+ * offset, whichever the device takes. */
+static inline rdmapin_lease offer_buffer(int channel, rdmapin_cache* cache, unsigned char* buffer) {
+  rdmapin_lease lease;
+  check_rdmapin(rdmapin_acquire(
+      cache, buffer, WHOLE, RDMAPIN_REMOTE_READ | RDMAPIN_REMOTE_WRITE | RDMAPIN_EXACT, &lease));
+  const struct offer offer = {lease.first.remote_addr, lease.first.keys.rkey};
+  tell(channel, &offer, sizeof offer);
+  return lease;
 }
 
 typedef void role(int channel, const char* argument);

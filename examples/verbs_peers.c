@@ -71,14 +71,8 @@ static void own(int channel, const char* address) {
   check(rdma_accept(self.id, &accepted), "rdma_accept");
   open_cache(&self);
 
-  /* Exact, so that the key reaches no other byte and dies at release. */
   unsigned char* buffer = make_buffer(OWNERS_SEED);
-  rdmapin_lease lease;
-  check_rdmapin(rdmapin_acquire(self.cache, buffer, WHOLE,
-                                RDMAPIN_REMOTE_READ | RDMAPIN_REMOTE_WRITE | RDMAPIN_EXACT,
-                                &lease));
-  const struct offer offer = {lease.first.remote_addr, lease.first.keys.rkey};
-  tell(channel, &offer, sizeof offer);
+  rdmapin_lease lease = offer_buffer(channel, self.cache, buffer);
 
   char done = 0;
   hear(channel, &done, 1);

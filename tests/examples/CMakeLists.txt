@@ -9,4 +9,10 @@ if(RDMAPIN_WITH_FABRIC AND FABRIC_FOUND)
   target_link_libraries(fabric_peers PRIVATE rdmapin PkgConfig::FABRIC)
 endif()
 
+foreach(name mpi_registration fixed_heap packet_pools)
+  add_executable(${name} ${PROJECT_SOURCE_DIR}/examples/${name}.c)
+  target_link_libraries(${name} PRIVATE rdmapin PkgConfig::URING PkgConfig::IBVERBS)
+endforeach()
+
 add_script_tests(examples peers_test.sh)
+add_script_tests(examples runtimes_test.sh)
