@@ -1,0 +1,182 @@
+package rdmapin;
+
+import java.lang.ref.Cleaner;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLongArray;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.LongConsumer;
+import java.util.function.LongFunction;
+import java.util.function.LongSupplier;
+
+/**
+ * A C object's pointer, which is never used while or after the object is destroyed.
+ *
+ * <p>There are three ways to depend on it:
+ *
+ * <ul>
+ *   <li>A call, from {@link #enter} to {@link #exit}. Closing waits for it, so it must not nest.
+ *   <li>A hold, such as a lease or an open child. Closing is refused.
+ *   <li>An owner, such as a ByteBuffer, which cannot be taken back. Closing succeeds, but the last
+ *       owner to go destroys the C object.
+ * </ul>
+ *
+ * <p>A user raises its count and then reads the state; the closer writes the state and then reads
+ * the counts. So at least one of them sees the other.
+ */
+final class Handle {
+  private enum State { OPEN, CLOSING, CLOSED }
+
+  private static final long CALL = 1;
+  private static final long HOLD = 1L << 32;
+  // Threads count in different cache lines, so that their hits do not slow each other.
+  static final int STRIPES = 32;
+  private static final int SPACING = 16;
+
+  private static final Cleaner CLEANER = Cleaner.create();
+
+  final long pointer;
+  private final String name;
+  private final LongConsumer destroy;
+  private final Handle[] parents;
+  private final int[] parentHolds;
+  private final AtomicLongArray counts = new AtomicLongArray((STRIPES + 1) * SPACING);
+  private final AtomicInteger owners = new AtomicInteger(1);
+  private volatile State state = State.OPEN;
+
+  /** Holds the parents from before {@code create} until closed, and owns them until destroyed. */
+  Handle(String name, LongSupplier create, LongConsumer destroy, Handle... parents) {
+    this.name = name;
+    this.destroy = destroy;
+    this.parents = parents;
+    parentHolds = new int[parents.length];
+    int held = 0;
+    try {
+      for (; held < parents.length; ++held) parentHolds[held] = parents[held].hold();
+      pointer = create.getAsLong();
+    } catch (RuntimeException | Error failure) {
+      letGoOfParents(held);
+      throw failure;
+    }
+    for (Handle parent : parents) parent.owners.incrementAndGet();
+  }
+
+  int enter() {
+    return add(CALL);
+  }
+
+  void exit(int ticket) {
+    counts.getAndAdd(ticket, -CALL);
+  }
+
+  int hold() {
+    return add(HOLD);
+  }
+
+  void letGo(int ticket) {
+    counts.getAndAdd(ticket, -HOLD);
+  }
+
+  <T> T call(LongFunction<T> body) {
+    int ticket = enter();
+    try {
+      return body.apply(pointer);
+    } finally {
+      exit(ticket);
+    }
+  }
+
+  void run(LongConsumer body) {
+    int ticket = enter();
+    try {
+      body.accept(pointer);
+    } finally {
+      exit(ticket);
+    }
+  }
+
+  /** Only inside a call. */
+  void keepUntilCollected(Object owner) {
+    owners.incrementAndGet();
+    CLEANER.register(owner, this::dropOwner);
+  }
+
+  boolean hasOtherOwners() {
+    return owners.get() > 1;
+  }
+
+  /** Runs {@code lastCall} alone. If anything throws, the object stays open. */
+  synchronized void close(String holders, Runnable lastCall) {
+    if (state == State.CLOSED) throw closed(name);
+    state = State.CLOSING;
+    try {
+      awaitCalls(holders);
+      lastCall.run();
+      if (hasOtherOwners()) {
+        dropOwner();
+      } else {
+        destroyNow();
+      }
+      state = State.CLOSED;
+    } finally {
+      if (state != State.CLOSED) state = State.OPEN;
+    }
+    letGoOfParents(parents.length);
+  }
+
+  static IllegalStateException closed(String name) {
+    return new IllegalStateException("the " + name + " is closed");
+  }
+
+  /** A small number that neighbouring threads do not share. */
+  static int stripeOfThread() {
+    return (int) Thread.currentThread().getId() & (STRIPES - 1);
+  }
+
+  private int add(long amount) {
+    int ticket = (stripeOfThread() + 1) * SPACING;
+    while (true) {
+      counts.getAndAdd(ticket, amount);
+      if (state == State.OPEN) return ticket;
+      counts.getAndAdd(ticket, -amount);
+      awaitCloser();
+    }
+  }
+
+  // A close that is refused must not fail anyone else's call.
+  private synchronized void awaitCloser() {
+    if (state == State.CLOSED) throw closed(name);
+  }
+
+  private void awaitCalls(String holders) {
+    for (int ticket = SPACING; ticket < counts.length(); ticket += SPACING) {
+      for (long count; (count = counts.get(ticket)) != 0; LockSupport.parkNanos(50_000)) {
+        if (count >= HOLD) {
+          throw RdmapinException.inUse("cannot close the " + name + ", which is still in use",
+                                       "close its " + holders + " first");
+        }
+      }
+    }
+  }
+
+  private void letGoOfParents(int count) {
+    for (int index = 0; index < count; ++index) parents[index].letGo(parentHolds[index]);
+  }
+
+  private void dropOwner() {
+    if (owners.decrementAndGet() == 0) destroyWhenPossible();
+  }
+
+  private void destroyWhenPossible() {
+    try {
+      destroyNow();
+    } catch (RdmapinException leaseInside) {
+      // Nobody is left to tell, so try again after the next collection.
+      CLEANER.register(new Object(), this::destroyWhenPossible);
+    }
+  }
+
+  private void destroyNow() {
+    destroy.accept(pointer);
+    for (Handle parent : parents) parent.dropOwner();
+  }
+}
