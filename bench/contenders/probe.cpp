@@ -40,12 +40,12 @@ class Probe final : public Contender {
   int fd_;
 };
 
-std::unique_ptr<Contender> make(Device& /*device*/, std::size_t /*max_regions*/) {
+std::unique_ptr<Contender> make_probe(Device& /*device*/, std::size_t /*max_regions*/) {
   return std::make_unique<Probe>();
 }
 
 }  // namespace
 
-std::vector<ContenderKind> probe_contenders() { return {{"probe", make}}; }
+std::vector<ContenderKind> probe_contenders() { return {{"probe", make_probe}}; }
 
 }  // namespace rdmapin::bench

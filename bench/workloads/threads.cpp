@@ -14,7 +14,7 @@
 namespace rdmapin::bench {
 namespace {
 
-constexpr std::size_t kBatch = 256;
+constexpr std::size_t kUsesBetweenClocks = 256;
 
 void stay_on(std::size_t cpu) {
   cpu_set_t only{};
@@ -69,7 +69,7 @@ void serve_threads(Worker& worker, Figure figure) {
   const Mapping page(page_size());
   Device device(kSpareRegions);
   const auto contender = worker.open(device, kSpareRegions);
-  const std::vector<std::uint32_t> same_place(kBatch);
+  const std::vector<std::uint32_t> same_place(kUsesBetweenClocks);
   const Uses batch{page.data(), same_place, page_size()};
   contender->use(batch);
   const std::uint64_t registered = device.registrations();

@@ -37,15 +37,15 @@ using namespace rdmapin::core;
 
 namespace {
 
-Arena* unwrap(rdmapin_arena* arena) { return reinterpret_cast<Arena*>(arena); }
-const Arena* unwrap(const rdmapin_arena* arena) { return reinterpret_cast<const Arena*>(arena); }
+Arena* arena_of(rdmapin_arena* arena) { return reinterpret_cast<Arena*>(arena); }
+const Arena* arena_of(const rdmapin_arena* arena) { return reinterpret_cast<const Arena*>(arena); }
 
 // Runs `body` on an arena that this process may use.
 template <class Handle, class Body>
 int with_arena(Handle* handle, Body body) {
   return guarded([&] {
     if (handle == nullptr) return fail_null("arena");
-    return unwrap(handle)->inherited() ? fail_inherited() : body(*unwrap(handle));
+    return arena_of(handle)->inherited() ? fail_inherited() : body(*arena_of(handle));
   });
 }
 
@@ -95,7 +95,7 @@ int rdmapin_arena_query(const rdmapin_arena* arena, rdmapin_arena_info* out) {
 
 int rdmapin_arena_destroy(rdmapin_arena* arena) {
   return guarded([&] {
-    Arena* const self = unwrap(arena);
+    Arena* const self = arena_of(arena);
     if (self == nullptr) return fail_null("arena");
     if (!self->inherited()) {
       if (const int code = code_of(self->detach())) return code;

@@ -9,8 +9,8 @@ using namespace rdmapin::core;
 
 namespace {
 
-constexpr std::uint32_t kKnownFlags = Rights::kAccess | RDMAPIN_EXACT | RDMAPIN_SPLIT |
-                                      RDMAPIN_CACHED_ONLY | RDMAPIN_RELAXED_ORDERING;
+constexpr std::uint32_t kAcquireFlags = Rights::kAccess | RDMAPIN_EXACT | RDMAPIN_SPLIT |
+                                        RDMAPIN_CACHED_ONLY | RDMAPIN_RELAXED_ORDERING;
 
 constexpr rdmapin_error kEmptyLease{
     -EINVAL, "invalid-argument", "the lease is empty, or it or a copy of it was already released",
@@ -19,7 +19,7 @@ constexpr rdmapin_error kEmptyLease{
 int acquire_checked(Cache& cache, const rdmapin_request& request, rdmapin_lease& out,
                     Cache::Settled& settled) {
   if (const int code = check_range(request.addr, request.length)) return code;
-  if (const std::uint32_t unknown = request.flags & ~kKnownFlags) {
+  if (const std::uint32_t unknown = request.flags & ~kAcquireFlags) {
     return fail(invalid_argument(fmt::format("unknown flags {:#x}", unknown),
                                  "pass only RDMAPIN_* flags; translate another library's values"));
   }

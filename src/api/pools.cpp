@@ -9,7 +9,7 @@ using namespace rdmapin::core;
 
 namespace {
 
-constexpr std::uint32_t kKnownFlags = RDMAPIN_POOL_RECEIVER;
+constexpr std::uint32_t kPoolFlags = RDMAPIN_POOL_RECEIVER;
 
 Pool* pool_of(rdmapin_pool* handle) { return reinterpret_cast<Pool*>(handle); }
 const Pool* pool_of(const rdmapin_pool* handle) { return reinterpret_cast<const Pool*>(handle); }
@@ -47,7 +47,7 @@ int get_checked(rdmapin_pool* pool, uint32_t flags, std::optional<uint64_t> time
   if (out != nullptr) *out = {};
   return with_pool(pool, [&](Pool& self) {
     if (out == nullptr) return fail_null("out");
-    if (const std::uint32_t unknown = flags & ~kKnownFlags) {
+    if (const std::uint32_t unknown = flags & ~kPoolFlags) {
       return fail(invalid_argument(fmt::format("unknown flags {:#x}", unknown),
                                    "pass 0 or RDMAPIN_POOL_RECEIVER; rights go in the options"));
     }
@@ -67,7 +67,7 @@ int get_checked(rdmapin_pool* pool, uint32_t flags, std::optional<uint64_t> time
 
 [[gnu::always_inline]] inline bool try_get(rdmapin_pool* pool, uint32_t flags,
                                            rdmapin_segment* out) {
-  if (pool == nullptr || out == nullptr || (flags & ~kKnownFlags) != 0) [[unlikely]] {
+  if (pool == nullptr || out == nullptr || (flags & ~kPoolFlags) != 0) [[unlikely]] {
     return false;
   }
   return pool_of(pool)->try_get(*out);

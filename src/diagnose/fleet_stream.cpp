@@ -8,7 +8,6 @@
 namespace rdmapin::core::fleet {
 namespace {
 
-constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr std::size_t kLongestLine = 16 * kMiB;
 constexpr std::size_t kLongestLabel = 300;
 constexpr std::size_t kMostWaiting = 1 << 16;
@@ -32,12 +31,14 @@ std::size_t timestamp_length(std::string_view before) {
 
 // "[1,0]<stdout>:", after a timestamp or with one in place of the rank.
 std::optional<Tag> open_mpi_tag(std::string_view text) {
-  for (std::size_t at = text.find("<std"); at != kNowhere; at = text.find("<std", at + 1)) {
+  for (std::size_t at = text.find("<std"); at != std::string_view::npos;
+       at = text.find("<std", at + 1)) {
     const std::string_view channel = text.substr(at, 9);
     if (channel != "<stdout>:" && channel != "<stderr>:") continue;
     Tag tag{at, at + channel.size(), channel == "<stdout>:" ? "" : channel};
     const std::string_view before = text.substr(0, at);
-    if (before.ends_with(']') && timestamp_length(before) == 0 && before.rfind('[') != kNowhere) {
+    if (before.ends_with(']') && timestamp_length(before) == 0 &&
+        before.rfind('[') != std::string_view::npos) {
       tag.begin = before.rfind('[');
       tag.label = text.substr(tag.begin, tag.end - tag.begin);
     }
@@ -49,9 +50,9 @@ std::optional<Tag> open_mpi_tag(std::string_view text) {
 
 // "[0] ", from MPICH's and Intel MPI's -prepend-rank.
 std::optional<Tag> hydra_tag(std::string_view text) {
-  for (std::size_t at = text.find('['); at != kNowhere; at = text.find('[', at + 1)) {
+  for (std::size_t at = text.find('['); at != std::string_view::npos; at = text.find('[', at + 1)) {
     const std::size_t close = text.find_first_not_of("0123456789", at + 1);
-    if (close != kNowhere && close > at + 1 && text.substr(close, 2) == "] ") {
+    if (close != std::string_view::npos && close > at + 1 && text.substr(close, 2) == "] ") {
       return Tag{at, close + 2, text.substr(at, close + 1 - at)};
     }
   }
@@ -64,11 +65,11 @@ void LauncherOutput::feed(std::string_view bytes) {
   while (!bytes.empty()) {
     const std::size_t end = bytes.find('\n');
     line_ += bytes.substr(0, end);
-    bytes.remove_prefix(end == kNowhere ? bytes.size() : end + 1);
-    if (end == kNowhere && line_.size() < kLongestLine) return;
+    bytes.remove_prefix(end == std::string_view::npos ? bytes.size() : end + 1);
+    if (end == std::string_view::npos && line_.size() < kLongestLine) return;
     // JSON holds neither. Without its zero bytes, UTF-16 from a Windows shell reads as ASCII.
     std::erase_if(line_, [](char letter) { return letter == '\r' || letter == '\0'; });
-    take_line(line_, end != kNowhere);
+    take_line(line_, end != std::string_view::npos);
     line_.clear();
   }
 }
@@ -92,8 +93,8 @@ std::size_t LauncherOutput::label_length(std::string_view line) const {
     last = colon + 2;
     if (waiting_.contains(start.substr(0, last))) known = last;
   }
-  const bool begins =
-      json != kNowhere && start[json] == '{' && start.find_first_not_of(' ', last) == json;
+  const bool begins = json != std::string_view::npos && start[json] == '{' &&
+                      start.find_first_not_of(' ', last) == json;
   return known != 0 ? known : begins ? last : 0;
 }
 

@@ -15,7 +15,7 @@ namespace rdmapin::cli {
 namespace {
 
 // Small enough to stay in the processor's cache while it is decoded and scanned.
-constexpr std::size_t kPieceBytes = 64 * core::kKiB;
+constexpr std::size_t kReadBytes = 64 * core::kKiB;
 constexpr std::size_t kCausesShown = 4;
 constexpr const char* kGiveALog = "name a log file, or pipe one in: dmesg | rdmapin explain";
 
@@ -26,7 +26,7 @@ Failure unreadable(const std::string& name, int code) {
 
 core::LogScan scan(int descriptor, const std::string& name) {
   core::LogScanner scanner;
-  std::vector<char> piece(kPieceBytes);
+  std::vector<char> piece(kReadBytes);
   while (scanner.unpacker().empty()) {
     const ssize_t got = read(descriptor, piece.data(), piece.size());
     if (got == 0) break;
