@@ -118,8 +118,9 @@ static void own(int channel, const char* provider) {
   close_side(&self);
 }
 
-static void transfer(const struct side* self, bool reading, unsigned char* buffer, size_t start,
+static void transfer(const void* context, bool reading, unsigned char* buffer, size_t start,
                      struct offer offer) {
+  const struct side* self = context;
   rdmapin_lease lease;
   check_rdmapin(rdmapin_acquire(self->cache, buffer + start, HALF,
                                 reading ? RDMAPIN_LOCAL_WRITE : 0, &lease));
@@ -143,16 +144,7 @@ static void transfer(const struct side* self, bool reading, unsigned char* buffe
 
 static void visit(int channel, const char* provider) {
   const struct side self = open_side(channel, provider);
-
-  struct offer offer;
-  hear(channel, &offer, sizeof offer);
-  unsigned char* buffer = make_buffer(PEERS_SEED);
-  transfer(&self, false, buffer, 0, offer);
-  transfer(&self, true, buffer, HALF, offer);
-  expect_half(buffer, HALF, OWNERS_SEED, "fi_read");
-  tell(channel, "", 1);
-
-  free(buffer);
+  write_and_read(channel, transfer, &self, "fi_read");
   close_side(&self);
 }
 

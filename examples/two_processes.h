@@ -3,6 +3,7 @@
 #ifndef TWO_PROCESSES_H
 #define TWO_PROCESSES_H
 
+#include <stdbool.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -47,6 +48,22 @@ static inline rdmapin_lease offer_buffer(int channel, rdmapin_cache* cache, unsi
   const struct offer offer = {lease.first.remote_addr, lease.first.keys.rkey};
   tell(channel, &offer, sizeof offer);
   return lease;
+}
+
+/* Moves the half that begins at `start`, and returns once that has completed. */
+typedef void mover(const void* context, bool reading, unsigned char* buffer, size_t start,
+                   struct offer offer);
+
+static inline void write_and_read(int channel, mover* move, const void* context,
+                                  const char* name_of_read) {
+  struct offer offer;
+  hear(channel, &offer, sizeof offer);
+  unsigned char* buffer = make_buffer(PEERS_SEED);
+  move(context, false, buffer, 0, offer);
+  move(context, true, buffer, HALF, offer);
+  expect_half(buffer, HALF, OWNERS_SEED, name_of_read);
+  tell(channel, "", 1);
+  free(buffer);
 }
 
 typedef void role(int channel, const char* argument);

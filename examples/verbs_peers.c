@@ -84,16 +84,17 @@ static void own(int channel, const char* address) {
   rdma_destroy_ep(listener);
 }
 
-static void transfer(const struct connection* self, enum ibv_wr_opcode opcode,
-                     unsigned char* buffer, size_t start, struct offer offer) {
+static void transfer(const void* context, bool reading, unsigned char* buffer, size_t start,
+                     struct offer offer) {
+  const struct connection* self = context;
   rdmapin_lease lease;
-  const uint32_t rights = opcode == IBV_WR_RDMA_READ ? RDMAPIN_LOCAL_WRITE : 0;
+  const uint32_t rights = reading ? RDMAPIN_LOCAL_WRITE : 0;
   check_rdmapin(rdmapin_acquire(self->cache, buffer + start, HALF, rights, &lease));
 
   struct ibv_sge local = {(uintptr_t)lease.first.addr, HALF, (uint32_t)lease.first.keys.lkey};
   struct ibv_send_wr request = {.sg_list = &local,
                                 .num_sge = 1,
-                                .opcode = opcode,
+                                .opcode = reading ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
                                 .wr.rdma = {offer.remote_addr + start, (uint32_t)offer.rkey}};
   struct ibv_send_wr* refused = NULL;
   check(ibv_post_send(self->id->qp, &request, &refused), "ibv_post_send");
@@ -115,16 +116,7 @@ static void visit(int channel, const char* address) {
   struct rdma_conn_param wanted = parameters();
   check(rdma_connect(self.id, &wanted), "rdma_connect");
   open_cache(&self);
-
-  struct offer offer;
-  hear(channel, &offer, sizeof offer);
-  unsigned char* buffer = make_buffer(PEERS_SEED);
-  transfer(&self, IBV_WR_RDMA_WRITE, buffer, 0, offer);
-  transfer(&self, IBV_WR_RDMA_READ, buffer, HALF, offer);
-  expect_half(buffer, HALF, OWNERS_SEED, "RDMA read");
-  tell(channel, "", 1);
-
-  free(buffer);
+  write_and_read(channel, transfer, &self, "RDMA read");
   close_connection(&self);
 }
 

@@ -25,8 +25,9 @@ test_a_fixed_heap_is_registered_once() {
 
 test_a_fixed_heap_shrinks_to_the_locked_memory_limit() {
   ((EUID == 0)) || skip "it would take the locked memory that this user's other tests need"
-  expect_exit 0 prlimit --memlock=1048576 setpriv --inh-caps -ipc_lock --bounding-set -ipc_lock \
-    "$programs/fixed_heap" 64
+  local limited=(prlimit --memlock=1048576 setpriv --inh-caps -ipc_lock --bounding-set -ipc_lock)
+  "${limited[@]}" true || skip "CAP_IPC_LOCK cannot be dropped here"
+  expect_exit 0 "${limited[@]}" "$programs/fixed_heap" 64
   expect_text out '^heap: [0-9]{3} of 65536 KiB'
   expect_text out '^passed over: memlock-limit'
   expect_text out '^a put from the stack arrived intact'
