@@ -35,7 +35,7 @@ std::string spell(Kind kind, std::uint64_t value) {
 }
 
 std::string effect_of(const Rule& rule, std::uint64_t value) {
-  const bool bytes = rule.syntax->kind == Kind::size || rule.syntax == &peers::kMpiPoolHints;
+  const bool bytes = rule.syntax->kind == Kind::size || rule.syntax->kind == Kind::page_size;
   return fmt::format(fmt::runtime(meaning_of(rule, value).effect), bytes && value < peers::kAuto
                                                                        ? format_size(value)
                                                                        : spell(Kind::count, value));

@@ -125,7 +125,7 @@ inline constexpr std::array kRules{
          "IBV_FORK_SAFE"},
     Rule{"RDMAV_HUGEPAGES_SAFE",
          &kVerbsIfSet,
-         {{{kAny, "this is on, so fork protection looks up the page size at every registration",
+         {{{kAny, "huge-page safety is on: fork protection looks up each range's page size",
             "not needed: a verbs device protects whole huge pages itself"}}}},
 
     Rule{"UCX_RCACHE_ENABLE",

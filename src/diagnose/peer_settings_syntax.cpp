@@ -1,6 +1,7 @@
 #include "diagnose/peer_settings_syntax.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
@@ -124,7 +125,7 @@ Reading mpi_pool_hints(const std::string& text) {
   }
   if (page_size == 0) return {named ? kAuto : kOff, whole};
   // No mount has such pages.
-  if (page_size < 64 * kKiB || (page_size & (page_size - 1)) != 0) return {kOff, false};
+  if (page_size < 64 * kKiB || !std::has_single_bit(page_size)) return {kOff, false};
   return {page_size, whole};
 }
 
@@ -218,8 +219,8 @@ constexpr Syntax kFabricMonitor{"libfabric", fabric_monitor, Kind::other,
 
 constexpr Syntax kMpiToggle{"Open MPI", mpi_toggle, Kind::toggle, "1 or 0"};
 constexpr Syntax kMpiToggleOrAuto{"Open MPI", mpi_toggle_or_auto, Kind::toggle, "1, 0 or auto"};
-constexpr Syntax kMpiSize{"Open MPI", mpi_size, Kind::size, "a page size such as 2M or 1G"};
-constexpr Syntax kMpiPoolHints{"Open MPI", mpi_pool_hints, Kind::other,
+constexpr Syntax kMpiSize{"Open MPI", mpi_size, Kind::page_size, "a page size such as 2M or 1G"};
+constexpr Syntax kMpiPoolHints{"Open MPI", mpi_pool_hints, Kind::page_size,
                                "a list with no spaces, such as mpool=hugepage,page_size=2M"};
 
 constexpr Syntax kUcxToggle{"UCX", ucx_toggle, Kind::toggle, "y or n", true};
@@ -239,7 +240,9 @@ constexpr Syntax kVmaAllocation{"libvma", vma_allocation, Kind::other,
 
 std::optional<std::uint64_t> intention(Kind kind, std::string_view text) {
   if (kind == Kind::other) return std::nullopt;
-  if (kind != Kind::toggle) return parse_size(text);
+  const auto size = parse_size(text);
+  if (kind == Kind::page_size) return std::has_single_bit(size.value_or(0)) ? size : std::nullopt;
+  if (kind != Kind::toggle) return size;
   if (const auto count = parse_count(text)) return *count != 0 ? kOn : kOff;
   return read_word(lowercase(trim(text)), {"y", "yes", "t", "true", "on", "enable", "enabled"},
                    {"n", "no", "f", "false", "off", "disable", "disabled"})

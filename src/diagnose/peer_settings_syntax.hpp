@@ -26,7 +26,7 @@ struct Reading {
 };
 
 // What a person who writes such a value has in mind.
-enum class Kind : std::uint8_t { toggle, count, size, other };
+enum class Kind : std::uint8_t { toggle, count, size, page_size, other };
 
 struct Syntax {
   std::string_view owner;

@@ -76,6 +76,62 @@ test_saved_evidence_gives_the_same_report_and_keeps_no_secret() {
   if grep -q hunter2 "$scratch/evidence"; then fail "a secret was saved"; fi
 }
 
+test_other_runtimes_settings_are_explained_in_a_process_and_in_its_saved_evidence() {
+  start env FI_MR_CACHE_MAX_SIZE=4G OMPI_MCA_mpi_leave_pinned=no UCX_RCACHE_MEM_PRIO=7 \
+    OMPI_MCA_orte_precondition_transports=hunter2 FI_PSM2_UUID=hunter2 UCX_TLS=hunter2
+  attempt "$RDMAPIN" doctor --pid "$pid" --save "$scratch/evidence" --json
+  jq -e '.unreadable | any(endswith("environ"))' "$scratch/out" >/dev/null && skip "environ is hidden"
+  ((status == 1)) || fail "a trap left the exit status $status"
+  expect_json '[.peer_settings[] | [.owner, .equivalent]] ==
+    [["libfabric", "RDMAPIN_MAX_BYTES=4G"], ["Open MPI", "RDMAPIN_WATCH=off"], ["UCX", null]]'
+  expect_json '[.findings[] | select(.setting) | [.setting, .severity, .remedy]] ==
+    [["FI_MR_CACHE_MAX_SIZE", "warning", "export FI_MR_CACHE_MAX_SIZE=4294967296"]]'
+  expect_exit 1 "$RDMAPIN" doctor --from "$scratch/evidence"
+  expect_text out '^  effect +in libfabric, .* 4 bytes$'
+  expect_text out '^  rdmapin no equivalent$'
+  if grep -q hunter2 "$scratch/evidence"; then fail "a secret was saved"; fi
+}
+
+test_a_settings_value_never_controls_the_terminal() {
+  for flag in --json --pid=self; do
+    expect_exit 1 env VMA_FORK=$'\e[2J\n{}\xff' UCX_RCACHE_MAX_SIZE=$'\r\x9b' "$RDMAPIN" doctor $flag
+    expect_text out 'VMA_FORK=.*x1b\[2J'
+    if LC_ALL=C grep -q '[^[:print:]]' "$scratch/out"; then fail "raw bytes"; fi
+  done
+}
+
+# expect_effect VARIABLE=VALUE REGEX
+expect_effect() {
+  diagnose env "$1" "$RDMAPIN" doctor --json
+  expect_json ".peer_settings[] | select(.name == \"${1%%=*}\") | .effect | test(\"$2\")"
+}
+
+test_numbers_are_read_as_the_installed_libfabric_reads_them() {
+  local value number
+  for value in 4k 010 0x20; do
+    attempt env FI_LOG_LEVEL=info FI_MR_CACHE_MAX_COUNT=$value "$RDMAPIN" try --size 4K --device fabric:tcp
+    number=$(sed -n 's/.* var mr_cache_max_count=//p' "$scratch/err" | sort -u)
+    [[ -n $number ]] || skip "libfabric is absent, or does not log what it read"
+    expect_effect "FI_MR_CACHE_MAX_COUNT=$value" " is $number\$"
+  done
+}
+
+test_words_are_read_as_the_installed_open_mpi_reads_them() {
+  command -v ompi_info >/dev/null || skip "Open MPI is not installed"
+  local value effect
+  for value in Y Disabled -5 on; do
+    attempt env OMPI_MCA_mpi_leave_pinned=$value ompi_info --param mpi all --level 9 --parsable
+    case $(cat "$scratch/out" "$scratch/err") in
+      *'invalid value'*) effect=refused ;;
+      *:mpi_leave_pinned:value:true*) effect='kept after use' ;;
+      *:mpi_leave_pinned:value:false*) effect='ends with its last use' ;;
+      *:mpi_leave_pinned:value:auto*) effect='network decides' ;;
+      *) skip "this Open MPI does not show mpi_leave_pinned" ;;
+    esac
+    expect_effect "OMPI_MCA_mpi_leave_pinned=$value" "$effect"
+  done
+}
+
 test_version_1_of_the_format_still_opens() {
   expect_exit 1 "$RDMAPIN" doctor --from "$saved" --json
   expect_json '.host == "node17" and .facts["card.mlx4_0.max_mr_size"] == "unlimited"'

@@ -55,6 +55,22 @@ test_a_setting_that_one_host_lacks_is_a_difference() {
   expect_text out 'thp is absent on n3'
 }
 
+test_hosts_that_differ_in_other_runtimes_settings_are_named_with_each_trap() {
+  local host=0 settings
+  for settings in '"4294967296"' '"4G"' '"4294967296", VMA_FORK: "yes"'; do
+    jq ".host_evidence += {host: \"n$((++host))\", settings: {FI_MR_CACHE_MAX_SIZE: $settings}}" \
+      "$SOURCE/tests/doctor/evidence-v1.json" >"$scratch/evidence"
+    expect_exit 1 "$RDMAPIN" doctor --from "$scratch/evidence" --json
+    cat "$scratch/out" >>"$scratch/in"
+  done
+  expect_exit 1 "$RDMAPIN" fleet "$scratch/in"
+  expect_text out '^differs +env.FI_MR_CACHE_MAX_SIZE is 4G \(.* 4 bytes\) on n2; usually .* 4 GiB\)$'
+  expect_text out '^differs +env.VMA_FORK is yes \(.*\) on n3; usually absent$'
+  expect_exit 1 "$RDMAPIN" fleet --json "$scratch/in"
+  expect_json '[.findings[] | select(.setting) | [.setting, .hosts[]]] | sort ==
+    [["FI_MR_CACHE_MAX_SIZE", "n2"], ["VMA_FORK", "n3"]]'
+}
+
 test_labelled_pieces_are_rejoined() {
   local time='Fri Dec 25 06:44:16 2026' format size
   for format in '[1,%d]<stdout>:%s' "${time}[1,%d]<stdout>:%s" "[$time][job@1,%d]<stdout>: %s" \

@@ -129,11 +129,13 @@ TEST_F(HostTree, ACardsNodeWithoutHugePagesIsNamed) {
       mentions(said(Cause::hugepage_pool_short), "node1/hugepages/hugepages-2048kB/nr_hugepages"));
 }
 
-TEST_F(HostTree, ForkSafeCountsWhateverItsValue) {
+TEST_F(HostTree, ForkSafeCountsUnlessItIsZero) {
   set_pool("/sys/kernel/mm", 8);
   tree.write("/proc/42/environ", "RDMAV_FORK_SAFE=0\0"s);
+  EXPECT_EQ(said(Cause::hugepage_alignment), "");
+  tree.write("/proc/42/environ", "RDMAV_FORK_SAFE=no\0"s);
   EXPECT_TRUE(mentions(said(Cause::hugepage_alignment), "warning: "));
-  tree.write("/proc/42/environ", "RDMAV_FORK_SAFE=0\0RDMAV_HUGEPAGES_SAFE=1\0"s);
+  tree.write("/proc/42/environ", "RDMAV_FORK_SAFE=1\0RDMAV_HUGEPAGES_SAFE=0\0"s);
   EXPECT_EQ(said(Cause::hugepage_alignment), "");
 }
 
