@@ -141,22 +141,24 @@ NATIVE(void, progress)(JNIEnv* env, jclass, jlong cache) {
 
 // ---- Leases ----
 
-NATIVE(void, acquire)
-(JNIEnv* env, jclass, jlong cache, jlong address, jlong length, jint flags, jlong out) {
-  check(env, rdmapin_acquire(as_cache(cache), pointer<void>(address), wide(length), narrow(flags),
-                             as_lease(out)));
+// These three return the code, so that they end in a jump: each frame above a strict hit's system
+// call adds to its cost.
+NATIVE(jint, acquire)
+(JNIEnv*, jclass, jlong cache, jlong address, jlong length, jint flags, jlong out) {
+  return rdmapin_acquire(as_cache(cache), pointer<void>(address), wide(length), narrow(flags),
+                         as_lease(out));
 }
 
-NATIVE(void, acquireBuffer)
+NATIVE(jint, acquireBuffer)
 (JNIEnv* env, jclass, jlong cache, jobject direct, jint position, jint length, jint flags,
  jlong out) {
-  check(env, rdmapin_acquire(as_cache(cache), address_of(env, direct) + position, narrow(length),
-                             narrow(flags), as_lease(out)));
+  return rdmapin_acquire(as_cache(cache), address_of(env, direct) + position, narrow(length),
+                         narrow(flags), as_lease(out));
 }
 
-NATIVE(void, release)(JNIEnv* env, jclass, jlong lease) {
-  check(env, rdmapin_release(as_lease(lease)));
-}
+NATIVE(jint, release)(JNIEnv*, jclass, jlong lease) { return rdmapin_release(as_lease(lease)); }
+
+NATIVE(void, throwLastError)(JNIEnv* env, jclass) { throw_last_error(env); }
 
 NATIVE(void, leaseSegment)(JNIEnv* env, jclass, jlong lease, jint device, jlong offset, jlong out) {
   // The answer goes where the lease is.

@@ -74,14 +74,22 @@ public final class HitBench {
     }
     if (cache.stats().misses() != misses) throw new IllegalStateException("a lease was no hit");
 
+    double added = Math.max(medianAdded(nanos[0], nanos[1]), medianAdded(nanos[0], nanos[2]));
     System.out.printf("| %s |", name);
     for (double[] samples : nanos) {
       Arrays.sort(samples);
       System.out.printf(" %.0f (%.0f) |", samples[SAMPLES / 2], samples[0]);
     }
-    double added = Math.max(nanos[1][SAMPLES / 2], nanos[2][SAMPLES / 2]) - nanos[0][SAMPLES / 2];
     System.out.printf(" %.0f |%n", added);
     return added <= ALLOWED_NANOS;
+  }
+
+  // Samples that ran side by side met the same load.
+  private static double medianAdded(double[] inC, double[] inJava) {
+    double[] added = new double[SAMPLES];
+    Arrays.setAll(added, sample -> inJava[sample] - inC[sample]);
+    Arrays.sort(added);
+    return added[SAMPLES / 2];
   }
 
   private static double time(LongSupplier hits, long key) {

@@ -3,6 +3,8 @@ package rdmapin;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 
 /** Keeps registrations, so that memory is registered once and no key goes stale. */
 public final class Cache implements AutoCloseable {
@@ -13,9 +15,13 @@ public final class Cache implements AutoCloseable {
                       long maxBytes, long pageEntries, long maxPageEntries, long onDemand,
                       String watch, String uncachedReason) {}
 
+  // A cache that the program forgets still has its keys, so its leased buffers must stay.
+  private static final Set<Cache> OPEN = ConcurrentHashMap.newKeySet();
+
   final Handle handle;
   /** False if every device is a model over none: pools then have addresses but no memory. */
   final boolean movesData;
+  private final LeasedBuffers buffers = new LeasedBuffers();
 
   private Cache(List<Device> devices, String settings) {
     byte[] text = Native.terminated(settings, "settings");
@@ -38,7 +44,9 @@ public final class Cache implements AutoCloseable {
 
   /** Every range is registered on all the devices, or on none. */
   public static Cache create(List<Device> devices, String settings) {
-    return new Cache(List.copyOf(devices), settings);
+    Cache cache = new Cache(List.copyOf(devices), settings);
+    OPEN.add(cache);
+    return cache;
   }
 
   /**
@@ -71,7 +79,7 @@ public final class Cache implements AutoCloseable {
       throw RdmapinException.invalid("the buffer has no bytes between its position and its limit",
                                      "flip or clear it first");
     }
-    return new Lease(handle, buffer, position, length, flags);
+    return new Lease(handle, buffers, buffer, position, length, flags);
   }
 
   public Stats stats() {
@@ -122,5 +130,6 @@ public final class Cache implements AutoCloseable {
       // A closed pool may put off the cache's end, but must not keep other keys alive.
       if (handle.hasOtherOwners()) Native.flush(handle.pointer);
     });
+    OPEN.remove(this);
   }
 }

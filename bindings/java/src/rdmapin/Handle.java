@@ -2,7 +2,6 @@ package rdmapin;
 
 import java.lang.ref.Cleaner;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.LongConsumer;
 import java.util.function.LongFunction;
@@ -26,12 +25,6 @@ import java.util.function.LongSupplier;
 final class Handle {
   private enum State { OPEN, CLOSING, CLOSED }
 
-  private static final long CALL = 1;
-  private static final long HOLD = 1L << 32;
-  // Threads count in different cache lines, so that their hits do not slow each other.
-  static final int STRIPES = 32;
-  private static final int SPACING = 16;
-
   private static final Cleaner CLEANER = Cleaner.create();
 
   final long pointer;
@@ -39,7 +32,7 @@ final class Handle {
   private final LongConsumer destroy;
   private final Handle[] parents;
   private final int[] parentHolds;
-  private final AtomicLongArray counts = new AtomicLongArray((STRIPES + 1) * SPACING);
+  private final Uses uses = new Uses();
   private final AtomicInteger owners = new AtomicInteger(1);
   private volatile State state = State.OPEN;
 
@@ -61,19 +54,29 @@ final class Handle {
   }
 
   int enter() {
-    return add(CALL);
+    while (true) {
+      int ticket = uses.addCall();
+      if (state == State.OPEN) return ticket;
+      exit(ticket);
+      awaitCloser();
+    }
   }
 
   void exit(int ticket) {
-    counts.getAndAdd(ticket, -CALL);
+    uses.removeCall(ticket);
   }
 
   int hold() {
-    return add(HOLD);
+    while (true) {
+      int ticket = uses.addHold();
+      if (state == State.OPEN) return ticket;
+      letGo(ticket);
+      awaitCloser();
+    }
   }
 
   void letGo(int ticket) {
-    counts.getAndAdd(ticket, -HOLD);
+    uses.removeHold(ticket);
   }
 
   <T> T call(LongFunction<T> body) {
@@ -109,7 +112,11 @@ final class Handle {
     if (state == State.CLOSED) throw closed(name);
     state = State.CLOSING;
     try {
-      awaitCalls(holders);
+      if (uses.anyHold()) {
+        throw RdmapinException.inUse("cannot close the " + name + ", which is still in use",
+                                     "close its " + holders + " first");
+      }
+      while (uses.anyCall()) LockSupport.parkNanos(50_000);
       lastCall.run();
       if (hasOtherOwners()) {
         dropOwner();
@@ -127,35 +134,9 @@ final class Handle {
     return new IllegalStateException("the " + name + " is closed");
   }
 
-  /** A small number that neighbouring threads do not share. */
-  static int stripeOfThread() {
-    return (int) Thread.currentThread().getId() & (STRIPES - 1);
-  }
-
-  private int add(long amount) {
-    int ticket = (stripeOfThread() + 1) * SPACING;
-    while (true) {
-      counts.getAndAdd(ticket, amount);
-      if (state == State.OPEN) return ticket;
-      counts.getAndAdd(ticket, -amount);
-      awaitCloser();
-    }
-  }
-
   // A close that is refused must not fail anyone else's call.
   private synchronized void awaitCloser() {
     if (state == State.CLOSED) throw closed(name);
-  }
-
-  private void awaitCalls(String holders) {
-    for (int ticket = SPACING; ticket < counts.length(); ticket += SPACING) {
-      for (long count; (count = counts.get(ticket)) != 0; LockSupport.parkNanos(50_000)) {
-        if (count >= HOLD) {
-          throw RdmapinException.inUse("cannot close the " + name + ", which is still in use",
-                                       "close its " + holders + " first");
-        }
-      }
-    }
   }
 
   private void letGoOfParents(int count) {

@@ -15,7 +15,6 @@ public final class Lease implements AutoCloseable {
   public static final int PREFETCH_WAIT = 2;
 
   private static final int CLOSED = Integer.MIN_VALUE;
-  private static final int NO_BUFFER = Integer.MIN_VALUE;
   private static final VarHandle STATE;
 
   static {
@@ -26,10 +25,10 @@ public final class Lease implements AutoCloseable {
     }
   }
 
-  private final long[] words = Scratch.newLease();
+  private final long[] words;
   private final Handle cache;
   private final int hold;
-  private final int bufferSlot;
+  private final LeasedBuffers buffers; // null if leased by address
   private final long length;
   // The number of calls under way, and the bit CLOSED.
   private volatile int state;
@@ -37,33 +36,34 @@ public final class Lease implements AutoCloseable {
   Lease(Handle cache, long address, long length, int flags) {
     this.cache = cache;
     this.length = length;
-    bufferSlot = NO_BUFFER;
+    buffers = null;
     Scratch scratch = Scratch.ofThread();
     hold = cache.hold();
     try {
-      Native.acquire(cache.pointer, address, length, flags, scratch.address);
+      Native.check(Native.acquire(cache.pointer, address, length, flags, scratch.address));
     } catch (RuntimeException | Error failure) {
-      cache.letGo(hold);
+      letGo();
       throw failure;
     }
-    scratch.loadLease(words);
+    words = scratch.loadLease();
   }
 
-  Lease(Handle cache, ByteBuffer buffer, int position, int length, int flags) {
+  Lease(Handle cache, LeasedBuffers buffers, ByteBuffer buffer, int position, int length,
+        int flags) {
     this.cache = cache;
+    this.buffers = buffers;
     this.length = length;
     Scratch scratch = Scratch.ofThread();
     hold = cache.hold();
-    int slot = NO_BUFFER;
     try {
-      slot = LeasedBuffers.add(this, buffer);
-      Native.acquireBuffer(cache.pointer, buffer, position, length, flags, scratch.address);
+      buffers.add(this, hold, buffer);
+      Native.check(
+          Native.acquireBuffer(cache.pointer, buffer, position, length, flags, scratch.address));
     } catch (RuntimeException | Error failure) {
-      letGo(slot);
+      letGo();
       throw failure;
     }
-    bufferSlot = slot;
-    scratch.loadLease(words);
+    words = scratch.loadLease();
   }
 
   public long address() {
@@ -139,14 +139,14 @@ public final class Lease implements AutoCloseable {
     if (calls < 0) throw Handle.closed("lease");
     while (calls != 0 && state != CLOSED) LockSupport.parkNanos(50_000);
     try {
-      Native.release(scratch.storeLease(words));
+      Native.check(Native.release(scratch.storeLease(words)));
     } finally {
-      letGo(bufferSlot);
+      letGo();
     }
   }
 
-  private void letGo(int slot) {
-    if (slot != NO_BUFFER) LeasedBuffers.remove(this, slot);
+  private void letGo() {
+    if (buffers != null) buffers.remove(this, hold);
     cache.letGo(hold);
   }
 

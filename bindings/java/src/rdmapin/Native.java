@@ -26,6 +26,10 @@ final class Native {
     return (text + '\0').getBytes(StandardCharsets.UTF_8);
   }
 
+  static void check(int code) {
+    if (code != 0) throwLastError();
+  }
+
   static native int revision();
   static native long addressOf(ByteBuffer direct);
   static native ByteBuffer wrap(long address, int capacity);
@@ -46,11 +50,12 @@ final class Native {
   static native void flush(long cache);
   static native void progress(long cache);
 
-  // `lease` and `out` are the address of a Scratch.
-  static native void acquire(long cache, long address, long length, int flags, long out);
-  static native void acquireBuffer(
+  // `lease` and `out` are the address of a Scratch. An int result is for check().
+  static native int acquire(long cache, long address, long length, int flags, long out);
+  static native int acquireBuffer(
       long cache, ByteBuffer direct, int position, int length, int flags, long out);
-  static native void release(long lease);
+  static native int release(long lease);
+  static native void throwLastError();
   static native void leaseSegment(long lease, int device, long offset, long out);
   static native void prefetch(long lease, long offset, long length, int flags);
 

@@ -28,7 +28,8 @@ final class BorrowedDomainTest {
     long pd = allocatePd();
     ByteBuffer buffer = ByteBuffer.allocateDirect(SIZE).put(0, pattern(1, SIZE));
     try (Device device = Device.fromPd(pd); Mover mover = new Mover(device);
-         Cache cache = Cache.create(device); Lease lease = cache.registerMemory(buffer, READ_WRITE)) {
+         Cache cache = Cache.create(device);
+         Lease lease = cache.registerMemory(buffer, READ_WRITE)) {
       assertEquals(pd, device.pd());
       // DiSNI takes an int.
       Segment posted = new Segment(lease.address(), lease.length(), lease.remoteAddress(),

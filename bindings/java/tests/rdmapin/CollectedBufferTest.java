@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assumptions.abort;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
+import static rdmapin.Checks.collect;
 import static rdmapin.Checks.collectUntil;
 import static rdmapin.Checks.isMapped;
 import static rdmapin.Checks.pattern;
@@ -36,7 +37,7 @@ final class CollectedBufferTest extends OnDevice {
   }
 
   private byte[] bytesMovedAfterReuse(Cache through) {
-    Checks.collect();
+    collect();
     ByteBuffer old = ByteBuffer.allocateDirect(CAPACITY);
     long address = Native.addressOf(old) + CAPACITY / 2;
     assertArrayEquals(pattern(1, LEASED), fillAndMove(through, old, address, 1));
@@ -55,7 +56,8 @@ final class CollectedBufferTest extends OnDevice {
 
   private byte[] fillAndMove(Cache through, ByteBuffer buffer, long address, int seed) {
     ByteBuffer part = buffer.slice((int) (address - Native.addressOf(buffer)), LEASED);
-    try (Lease lease = through.registerMemory(part.put(0, pattern(seed, LEASED)), Flags.REMOTE_READ)) {
+    try (Lease lease =
+             through.registerMemory(part.put(0, pattern(seed, LEASED)), Flags.REMOTE_READ)) {
       return mover.read(lease.segment(0, 0), LEASED);
     }
   }

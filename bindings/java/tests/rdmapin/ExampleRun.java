@@ -15,11 +15,13 @@ record ExampleRun(int status, String output) {
   }
 
   /** {@code launcher} is a command that runs the rest of its arguments. */
-  static ExampleRun under(List<String> launcher, String... options) throws IOException, InterruptedException {
+  static ExampleRun under(List<String> launcher, String... options)
+      throws IOException, InterruptedException {
     List<String> command = new ArrayList<>(launcher);
     command.addAll(List.of(Path.of(System.getProperty("java.home"), "bin", "java").toString(),
                            "-Xcheck:jni", "-XX:-UsePerfData", "-XX:TieredStopAtLevel=1", "-cp",
-                           System.getProperty("java.class.path"), "-Djava.library.path=/nonexistent"));
+                           System.getProperty("java.class.path"),
+                           "-Djava.library.path=/nonexistent"));
     command.addAll(List.of(options));
     command.add("Example");
     ProcessBuilder builder = new ProcessBuilder(command).redirectErrorStream(true);

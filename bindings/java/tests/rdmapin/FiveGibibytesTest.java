@@ -20,7 +20,8 @@ final class FiveGibibytesTest extends OnDevice {
   private static final long SIZE = 5 * GIB;
   private static final int PIECE = 64 << 10;
   // Each past 4 GiB has a twin that 32 bits could not tell it from.
-  private static final List<Long> OFFSETS = List.of(0L, GIB - PIECE, 2 * GIB + 1, 4 * GIB - PIECE, 4 * GIB, SIZE - PIECE);
+  private static final List<Long> OFFSETS =
+      List.of(0L, GIB - PIECE, 2 * GIB + 1, 4 * GIB - PIECE, 4 * GIB, SIZE - PIECE);
 
   @Test
   void everyPartIsReachedThroughViewsAndKeys() {

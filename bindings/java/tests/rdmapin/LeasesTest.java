@@ -24,6 +24,7 @@ final class LeasesTest extends OnDevice {
   private static final int SIZE = 64 << 10;
 
   private final ByteBuffer buffer = ByteBuffer.allocateDirect(SIZE).put(0, pattern(1, SIZE));
+
   private long address() {
     return Native.addressOf(buffer);
   }
@@ -69,11 +70,10 @@ final class LeasesTest extends OnDevice {
   }
 
   @Test
-  void aLeasedBufferStaysReachableEvenIfItsLeaseDoesNot() {
+  void aLeasedBufferStaysReachableEvenIfItsLeaseAndCacheDoNot() {
     // The cache can never be closed, so it is on a device that pins nothing.
-    Cache abandoned = Cache.create(Device.open("model:efa"));
     ByteBuffer forgotten = ByteBuffer.allocateDirect(4096);
-    abandoned.registerMemory(forgotten, Flags.LOCAL_WRITE);
+    Cache.create(Device.open("model:efa")).registerMemory(forgotten, Flags.LOCAL_WRITE);
     WeakReference<ByteBuffer> weak = new WeakReference<>(forgotten);
     forgotten = null;
     collect();
@@ -84,14 +84,17 @@ final class LeasesTest extends OnDevice {
   void manyLeasedBuffersStayReachableOnlyUntilClosed() {
     List<Lease> leases = new ArrayList<>();
     List<WeakReference<ByteBuffer>> buffers = new ArrayList<>();
-    for (int count = 0; count < 50; ++count) {
-      ByteBuffer each = ByteBuffer.allocateDirect(100);
+    for (int count = 0; count < 300; ++count) {
+      ByteBuffer each = buffer.slice(0, 100);
       leases.add(cache.registerMemory(each, Flags.LOCAL_READ));
       buffers.add(new WeakReference<>(each));
     }
     collect();
     assertFalse(buffers.stream().anyMatch(weak -> weak.refersTo(null)));
-    leases.forEach(Lease::close);
+    for (Lease lease : leases) {
+      assertRefused("in-use", cache::close);
+      lease.close();
+    }
     collectUntil(() -> buffers.stream().allMatch(weak -> weak.refersTo(null)));
   }
 
@@ -105,7 +108,8 @@ final class LeasesTest extends OnDevice {
     assertRefused("invalid-argument", () -> cache.registerMemory(buffer, 1 << 30));
     assertRefused("length-overflow", () -> cache.registerMemory(-4096, 8192, 0));
     assertRefused("not-cached", () -> cache.registerMemory(buffer, Flags.CACHED_ONLY));
-    assertEquals(14, assertRefused("unmapped-memory", () -> cache.registerMemory(4096, 1, 0)).errno());
+    assertEquals(14,
+                 assertRefused("unmapped-memory", () -> cache.registerMemory(4096, 1, 0)).errno());
     assertThrows(NullPointerException.class, () -> cache.registerMemory(null, 0));
   }
 
@@ -120,7 +124,8 @@ final class LeasesTest extends OnDevice {
     assertRefused("invalid-argument", () -> Cache.create(List.of(device, device), ""));
     assertRefused("invalid-argument", () -> Device.open("teapot"));
     assertRefused("invalid-argument", () -> Device.fromPd(0));
-    assertTrue(assertRefused("invalid-argument", () -> Device.fromPd(8)).remedy().contains("getObjId"));
+    assertTrue(
+        assertRefused("invalid-argument", () -> Device.fromPd(8)).remedy().contains("getObjId"));
   }
 
   @Test
@@ -129,7 +134,8 @@ final class LeasesTest extends OnDevice {
       other.registerMemory(buffer, 0).close();
       Cache.Stats stats = other.stats();
       assertEquals("manual", stats.watch());
-      assertEquals(List.of(7L, 5L << 30, 1L), List.of(stats.maxRegions(), stats.maxBytes(), stats.regions()));
+      assertEquals(List.of(7L, 5L << 30, 1L),
+                   List.of(stats.maxRegions(), stats.maxBytes(), stats.regions()));
       assertTrue(stats.pinnedBytes() >= SIZE);
       other.invalidate(address(), 1);
       other.progress();
@@ -163,7 +169,8 @@ final class LeasesTest extends OnDevice {
     try (Device second = Device.open(); Mover secondMover = new Mover(second);
          Cache both = Cache.create(List.of(device, second), "");
          Lease lease = both.registerMemory(buffer, Flags.REMOTE_READ)) {
-      assertArrayEquals(bytesOf(buffer.slice(100, 50)), secondMover.read(lease.segment(1, 100), 50));
+      assertArrayEquals(bytesOf(buffer.slice(100, 50)),
+                        secondMover.read(lease.segment(1, 100), 50));
       assertEquals(1, lease.segments(1).size());
       assertRefused("invalid-argument", () -> lease.segment(2, 0));
       assertRefused("invalid-argument", () -> lease.segment(0, SIZE));

@@ -42,16 +42,20 @@ final class MemoryTest extends OnDevice {
       view.putInt(1009, -3);
       view.putByte(1013, (byte) -4);
       view.putDouble(1014, 0.5);
-      ByteBuffer seen = ByteBuffer.wrap(mover.read(arena.segment(0, 1001), 21)).order(ByteOrder.nativeOrder());
+      ByteBuffer seen =
+          ByteBuffer.wrap(mover.read(arena.segment(0, 1001), 21)).order(ByteOrder.nativeOrder());
       List<Number> written = List.of(-2L, -3, (byte) -4, 0.5);
       assertEquals(written, List.of(seen.getLong(), seen.getInt(), seen.get(), seen.getDouble()));
-      assertEquals(written, List.of(view.getLong(1001), view.getInt(1009), view.getByte(1013), view.getDouble(1014)));
+      assertEquals(
+          written,
+          List.of(view.getLong(1001), view.getInt(1009), view.getByte(1013), view.getDouble(1014)));
 
       mover.write(arena.segment(0, 5000), pattern(1, 300));
       assertArrayEquals(pattern(1, 300), bytesOf(view.slice(5000, 300).asByteBuffer()));
       Arena.Info info = arena.info();
       assertEquals(List.of(arena.address(), (long) SIZE, Pages.BASE, 1L, 1, Numa.ANY),
-                   List.of(info.address(), info.size(), info.pages(), info.keys(), info.devices(), info.numa()));
+                   List.of(info.address(), info.size(), info.pages(), info.keys(), info.devices(),
+                           info.numa()));
     }
   }
 
@@ -173,12 +177,16 @@ final class MemoryTest extends OnDevice {
     try (Pool pool = Pool.create(cache, pool(1))) {
       PoolBuffer only = pool.get();
       assertRefused("pool-empty", () -> pool.get(Duration.ofSeconds(-1)));
-      assertTrue(assertRefused("pool-empty", () -> pool.get(Duration.ofMillis(250))).problem().contains("250 ms"));
+      assertTrue(assertRefused("pool-empty", () -> pool.get(Duration.ofMillis(250)))
+                     .problem()
+                     .contains("250 ms"));
       assertEquals(2, pool.stats().refusals());
 
-      FutureTask<PoolBuffer> interrupted = new FutureTask<>(() -> pool.get(Duration.ofDays(1L << 40)));
+      FutureTask<PoolBuffer> interrupted =
+          new FutureTask<>(() -> pool.get(Duration.ofDays(1L << 40)));
       startWaiter(pool, interrupted).interrupt();
-      assertTrue(assertThrows(ExecutionException.class, interrupted::get).getCause() instanceof InterruptedException);
+      assertTrue(assertThrows(ExecutionException.class, interrupted::get).getCause()
+                     instanceof InterruptedException);
 
       FutureTask<PoolBuffer> served = new FutureTask<>(() -> pool.get(Duration.ofMinutes(1)));
       startWaiter(pool, served);

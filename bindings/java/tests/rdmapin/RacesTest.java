@@ -51,7 +51,8 @@ final class RacesTest extends OnDevice {
   void aLease() throws Exception {
     for (int round = 0; round < ROUNDS; ++round) {
       Lease lease = cache.registerMemory(buffer, Flags.EXACT);
-      race(lease, () -> assertEquals(4096, lease.segment(0, 0).length()), () -> lease.prefetch(0, 1, 0));
+      race(lease,
+           () -> assertEquals(4096, lease.segment(0, 0).length()), () -> lease.prefetch(0, 1, 0));
     }
     assertEquals(0, cache.stats().regions());
   }

@@ -36,7 +36,8 @@ public final class Runner implements TestExecutionListener {
     if (result.getStatus() == TestExecutionResult.Status.SUCCESSFUL) {
       if (test.isTest()) ++passed;
     } else if (result.getStatus() == TestExecutionResult.Status.ABORTED) {
-      skips.add(result.getThrowable().orElseThrow().getMessage().replace('\n', ' '));
+      String reason = result.getThrowable().orElseThrow().getMessage();
+      skips.add(reason.replace("Assumption failed: ", "").replace('\n', ' '));
     } else {
       ++failed;
       result.getThrowable().ifPresent(failure -> failure.printStackTrace(System.out));
