@@ -31,7 +31,6 @@ final class CollectedBufferTest extends OnDevice {
   @Test
   void aCacheThatDoesNotWatchMovesTheOldOnes() {
     try (Cache blind = Cache.create(device, "watch=manual")) {
-
       assertArrayEquals(pattern(1, LEASED), bytesMovedAfterReuse(blind));
     }
   }
