@@ -24,7 +24,7 @@ if(RDMAPIN_WITH_FABRIC)
   # It is loaded only when a libfabric device is opened.
   set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS libfabric1)
 endif()
-# CPack's own shlibs file comes with scripts that call ldconfig, where Debian uses a trigger.
+# With shlibs, other packages that link the library get their dependency from dpkg-shlibdeps.
 set(control ${PROJECT_BINARY_DIR}/packaging)
 file(CONFIGURE OUTPUT ${control}/triggers CONTENT "activate-noawait ldconfig\n")
 file(CONFIGURE OUTPUT ${control}/shlibs

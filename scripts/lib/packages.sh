@@ -7,11 +7,11 @@ declare -A package_groups=(
            liburing-dev libibverbs-dev ibverbs-providers librdmacm-dev
            libfabric-dev libfmt-dev libcli11-dev nlohmann-json3-dev"
   [test]="libgtest-dev librapidcheck-dev libseccomp-dev jq:jq man-db:mandb groff-base:groff
-          abigail-tools:abidiff
+          abigail-tools:abidiff default-jdk-headless:javac junit5
           libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 libucx-dev openmpi-bin:mpirun"
   [bench]="libbenchmark-dev libucx-dev"
   [abi]="abigail-tools:abidiff binutils:nm gcc:cc"
-  [package]="dpkg-dev:dpkg-shlibdeps file:file"
+  [package]="dpkg-dev:dpkg-shlibdeps file:file default-jdk-headless:javac"
   [package_check]="git:git jq:jq man-db:man"
   [guest]="qemu-system-x86:qemu-system-x86_64 binutils:objcopy xz-utils:xz zstd:zstd"
   [fuzz]="clang:clang++ libclang-rt-dev"
