@@ -80,4 +80,20 @@ test_a_program_builds_on_the_development_package() {
   done
 }
 
+test_the_packaged_command_finds_the_library_that_it_preloads() {
+  "$RDMAPIN" --help | grep '^  trace ' >/dev/null || skip "this build has no trace"
+  unpack librdmapin0 rdmapin
+  expect_exit 0 "$usr/bin/rdmapin" trace -- cat /proc/self/maps
+  expect_text out "$usr/lib/rdmapin/librdmapin-trace\.so"
+}
+
+test_java_runs_on_the_packaged_library() {
+  unpack librdmapin0 librdmapin-java
+  need_device auto
+  # With nowhere to unpack the jar's own copy, only the package's can load.
+  expect_exit 0 java "-Djava.library.path=$usr/lib" "-Drdmapin.tmpdir=$scratch/absent" \
+    -cp "$usr/share/java/rdmapin.jar" "$SOURCE/bindings/java/example/Example.java"
+  expect_text out '^misses: (1, hits: 2|3, hits: 0)$'
+}
+
 "$1"
