@@ -46,12 +46,14 @@ BEGIN {
   heading("SUBCOMMANDS")
   for (number = 1; number <= subcommand_count; ++number) {
     command = subcommands[number]
-    put(".TP\n" bold(command) "\n" escape(summary[command]) ": see " bold("rdmapin-" command) "(1).")
+    put(".TP\n" bold(command) "\n" escape(summary[command]) ".")
+    put("See " bold("rdmapin-" command) "(1).")
   }
   put_environment()
   put_exit_status()
   heading("\"SEE ALSO\"")
-  put(bold("rdmapin") "(3)\n.PP\nThe full manual is in " italic("share/doc/rdmapin") ", under the prefix.")
+  put(bold("rdmapin") "(3)")
+  put(".PP\nThe full manual is in " italic("share/doc/rdmapin") ", under the prefix.")
 
   for (number = 1; number <= subcommand_count; ++number) {
     begin_command_page("rdmapin-" subcommands[number], subcommands[number])

@@ -21,8 +21,10 @@ function add_definition(text,    rest, names) {
     match(text, /rdmapin_[a-z0-9_]+/)
     names = substr(text, RSTART, RLENGTH)
   } else {
-    for (rest = text; match(rest, /RDMAPIN_[A-Z0-9_]+ [=A-Z0-9(]/); rest = substr(rest, RSTART + RLENGTH))
+    for (rest = text; match(rest, /RDMAPIN_[A-Z0-9_]+ [=A-Z0-9(]/); ) {
       names = names " " substr(rest, RSTART, RLENGTH - 2)
+      rest = substr(rest, RSTART + RLENGTH)
+    }
   }
   definition[++definition_count] = text
   definition_comment[definition_count] = comment

@@ -46,7 +46,8 @@ function read_help(command,    run, raw, line, part, key) {
       part = "footer"
       if (command == "") read_footer_line(line)
     } else if (part == "subcommands:") {
-      if (raw ~ /^  [a-z]/) subcommands[++subcommand_count] = substr(line, 1, index(line " ", " ") - 1)
+      if (match(raw, /^  [a-z][a-z-]*/))
+        subcommands[++subcommand_count] = substr(raw, 3, RLENGTH - 2)
     } else if (raw ~ /^  [^ ]/ || raw ~ /^          ? ?--/) key = add_item(command, line)
     else item_help[key] = trim(item_help[key] " " line)
   }
@@ -55,6 +56,6 @@ function read_help(command,    run, raw, line, part, key) {
 
 BEGIN {
   read_help("")
-  if (!subcommand_count || !setting_count) stop("'rdmapin --help' lists no subcommand or no setting")
+  if (!subcommand_count || !setting_count) stop("'rdmapin --help' lacks one of its lists")
   for (number = 1; number <= subcommand_count; ++number) read_help(subcommands[number])
 }

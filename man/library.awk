@@ -127,8 +127,9 @@ function put_call(name,    lines, count, at, parts, part, errors, colon) {
     parts[part] = parts[part] lines[at] "\n"
   }
   if (!("returns" in parts)) {
-    if (prototype[name] !~ /^int /) stop("the comment of " name " has no line that starts with Returns")
-    parts["returns"] = "Returns 0, or a negative errno; rdmapin_last_error then gives cause and remedy."
+    if (prototype[name] !~ /^int /) stop("no line of the comment of " name " starts with Returns")
+    parts["returns"] = "Returns 0, or a negative errno; " \
+                       "rdmapin_last_error then gives cause and remedy."
   }
 
   split("", referred)
@@ -146,14 +147,15 @@ function put_call(name,    lines, count, at, parts, part, errors, colon) {
     colon = index(parts[at], ":")
     put(".TP\n" bold(substr(parts[at], 1, colon - 1)) "\n" prose(substr(parts[at], colon + 1)))
   }
-  if (errors) put(".PP\nThese are the usual ones. " bold("rdmapin") "(3) has those that any call can give.")
+  if (errors) put(".PP\nThese are the usual ones. " bold("rdmapin") "(3) has those of any call.")
   put_definitions(prototype[name] " " call_comment[name])
   put_see_also(name)
 }
 
 function put_overview(    text, number, at) {
   text = introduction["rdmapin.h"]
-  begin_page("rdmapin", 3, substr(text, length("rdmapin: ") + 1, index(text, "\n") - length("rdmapin: ") - 1))
+  sub(/^rdmapin: /, "", text)
+  begin_page("rdmapin", 3, substr(text, 1, index(text, "\n") - 1))
   heading("SYNOPSIS")
   put(bold("cc app.c $(pkg-config --cflags --libs rdmapin)"))
   heading("DESCRIPTION")

@@ -5,7 +5,8 @@
 # A field put into the old padding stays: an old program may have left anything there.
 
 function attribute(name) {
-  return match($0, " " name "='[^']*'") ? substr($0, RSTART + length(name) + 3, RLENGTH - length(name) - 4) : ""
+  if (!match($0, " " name "='[^']*'")) return ""
+  return substr($0, RSTART + length(name) + 3, RLENGTH - length(name) - 4)
 }
 
 /<class-decl / { struct = attribute("name") }

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../cli/harness.sh"
 
 command -v abidiff >/dev/null || skip "libabigail is not installed"
-library=$LIBRARY
+library=${LIBRARY:?}
 
 # expect_verdict STATUS [SED_SCRIPT]
 expect_verdict() {

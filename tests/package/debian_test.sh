@@ -46,7 +46,8 @@ test_each_installed_file_is_in_one_package_under_usr() {
   ! grep -Ev '^(drwxr-xr-x|-rwxr-xr-x|-rw-r--r--|lrwxrwxrwx) root/root .* \./usr/' listing ||
     fail "those have the wrong mode, owner or place"
   expect_exit 0 env DESTDIR="$scratch/all" cmake --install "$BUILD" --prefix /usr
-  diff <(cd all && find . ! -type d | sort) <(awk '!/^d/ { sub(/\.gz$/, "", $6); print $6 }' listing | sort) ||
+  awk '!/^d/ { sub(/\.gz$/, "", $6); print $6 }' listing | sort >packaged
+  diff <(cd all && find . ! -type d | sort) packaged ||
     fail "installed (<) and packaged (>) differ"
 }
 

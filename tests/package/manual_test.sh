@@ -32,7 +32,8 @@ test_every_exported_function_has_a_page() {
 test_every_type_and_constant_is_defined_on_a_page() {
   cat "$BUILD"/man/man3/*.3 >"$scratch/out"
   local definition
-  grep -Eho 'RDMAPIN_[A-Z0-9_]+ = [0-9]+|^} rdmapin_[a-z_]+;|\(\*rdmapin_[a-z_]+\)|define RDMAPIN_[A-Z_]+ [A-Z]' \
+  grep -Eho -e 'RDMAPIN_[A-Z0-9_]+ = [0-9]+|define RDMAPIN_[A-Z_]+ [A-Z]' \
+    -e '^} rdmapin_[a-z_]+;|\(\*rdmapin_[a-z_]+\)' \
     "$SOURCE"/include/rdmapin/*.h >"$scratch/definitions"
   while read -r definition; do expect_words "$definition"; done <"$scratch/definitions"
 }
@@ -51,9 +52,9 @@ test_every_line_of_help_is_on_a_page() {
   [[ $commands == try* ]] || fail "found no subcommands"
   for command in '' $commands; do
     show 1 "rdmapin${command:+-$command}"
-    for line in $(options_of $command); do expect_words " $line "; done
+    for line in $(options_of ${command:+"$command"}); do expect_words " $line "; done
     # The subcommands repeat the settings, which only the main page has.
-    "$RDMAPIN" $command --help | sed "${command:+/^Settings/,\$d}" |
+    "$RDMAPIN" ${command:+"$command"} --help | sed "${command:+/^Settings/,\$d}" |
       sed -En 's/^ +[^ ].*[^:]  +([^ ].*)/\1/p; t; s/^ +//p' | tr -s ' ' >"$scratch/lines"
     while read -r line; do expect_words "$line"; done <"$scratch/lines"
   done
@@ -105,6 +106,17 @@ test_completion_offers_values_and_files() {
   touch 'job one.log' job2.log
   expect_offer 'rdmapin explain out job' 'job one.log' job2.log
   expect_offer 'rdmapin doctor --from job2' job2.log
+}
+
+test_completion_offers_a_program_to_trace() {
+  grep -qx trace <(subcommands) || skip "this build has no trace"
+  cd "$scratch"
+  mkdir traces bin
+  touch trace.html
+  install /dev/null bin/program-to-trace
+  PATH=$scratch/bin:$PATH expect_offer 'rdmapin trace -- program-to' program-to-trace
+  expect_offer 'rdmapin trace -- program --html tr' traces trace.html
+  expect_offer 'rdmapin trace --output tr' traces
 }
 
 "$1"
