@@ -58,6 +58,7 @@ BEGIN {
   for (number = 1; number <= subcommand_count; ++number) {
     begin_command_page("rdmapin-" subcommands[number], subcommands[number])
     put_exit_status()
+    if (usage[subcommands[number]] ~ /\[COMMAND/) put("Once COMMAND has run, its own status.")
     heading("\"SEE ALSO\"")
     put(bold("rdmapin") "(1), which lists the environment variables")
   }
