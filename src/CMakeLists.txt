@@ -75,6 +75,15 @@ add_library(rdmapin_logs STATIC
   diagnose/log_words.cpp)
 target_link_libraries(rdmapin_logs PUBLIC rdmapin_support)
 
+# Only the command reads traces.
+add_library(rdmapin_traces STATIC
+  diagnose/trace_history.cpp
+  diagnose/trace_profile.cpp
+  diagnose/trace_reader.cpp
+  diagnose/trace_record.cpp
+  diagnose/trace_replay.cpp)
+target_link_libraries(rdmapin_traces PUBLIC rdmapin_support)
+
 add_library(rdmapin_objects OBJECT
   device/callback_device.cpp
   device/device.cpp

@@ -19,13 +19,22 @@ add_executable(rdmapin_cli
   progress.cpp
   report.cpp
   selftest.cpp
+  trace.cpp
+  trace_elf.cpp
+  trace_files.cpp
+  trace_findings.cpp
+  trace_launch.cpp
+  trace_page.cpp
+  trace_report.cpp
+  trace_symbols.cpp
   try.cpp
   verify.cpp)
 set_target_properties(rdmapin_cli PROPERTIES OUTPUT_NAME rdmapin
                                              RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
 target_link_libraries(rdmapin_cli PRIVATE rdmapin_selftest rdmapin_transfer rdmapin rdmapin_support
                                           rdmapin_card_query CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_link_libraries(rdmapin_cli PRIVATE rdmapin_cluster rdmapin_logs)
+target_link_libraries(rdmapin_cli PRIVATE rdmapin_cluster rdmapin_logs rdmapin_traces ${CMAKE_DL_LIBS})
+add_dependencies(rdmapin_cli rdmapin_preload)
 # These hold the heavy headers and no hot code; optimising them triples their compile time.
 set_source_files_properties(evidence_format.cpp main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 # Thousands of reports go through this parser, in a debug build too.

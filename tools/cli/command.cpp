@@ -19,7 +19,8 @@ bool is_too_large(std::string_view text) {
 
 std::span<const Subcommand> subcommands() {
   static const std::array all{try_subcommand(),     doctor_subcommand(), plan_subcommand(),
-                              explain_subcommand(), fleet_subcommand(),  selftest_subcommand()};
+                              explain_subcommand(), fleet_subcommand(),  selftest_subcommand(),
+                              trace_subcommand()};
   return all;
 }
 

@@ -23,11 +23,13 @@ struct Option {
 // Every option's value by its name, as typed or by default.
 struct Arguments : std::map<std::string, std::string> {
   std::vector<std::string> operands;
+  std::vector<std::string> command;
 };
 
 struct Operands {
   const char* name = nullptr;  // "FILE"; null if the subcommand takes none
   const char* help = "";
+  bool command_follows = false;  // the words after -- are a command line, and are kept as they are
 };
 
 struct Subcommand {
@@ -48,6 +50,7 @@ Subcommand selftest_subcommand();
 Subcommand plan_subcommand();
 Subcommand explain_subcommand();
 Subcommand fleet_subcommand();
+Subcommand trace_subcommand();
 
 // A size above zero; anything else is wrong usage.
 std::uint64_t size_argument(const Arguments& arguments, const std::string& name);

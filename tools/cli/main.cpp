@@ -59,6 +59,21 @@ Failure explain(const CLI::App& app, const CLI::ParseError& error) {
                      "put the subcommand first, or see 'rdmapin --help'");
 }
 
+// Returns how many words are left for the parser, which would split "[a,b]" and obey a second --.
+int take_command(std::span<char*> words, std::map<std::string, Arguments>& arguments) {
+  const auto dashes = std::ranges::find(words, std::string_view{"--"});
+  const auto name = std::ranges::find_if(words.subspan(1), [](char* word) { return *word != '-'; });
+  for (const Subcommand& each : subcommands()) {
+    if (!each.operands.command_follows || dashes == words.end() || name >= dashes ||
+        std::string_view{*name} != each.name) {
+      continue;
+    }
+    arguments[each.name].command.assign(dashes + 1, words.end());
+    return static_cast<int>(dashes - words.begin());
+  }
+  return static_cast<int>(words.size());
+}
+
 // Empty when the request was for help or the version, which it has printed.
 std::optional<ExitCode> parse_and_run(int argc, char** argv, Report& report) {
   CLI::App app("Fast, never stale RDMA memory registration", "rdmapin");
@@ -69,8 +84,9 @@ std::optional<ExitCode> parse_and_run(int argc, char** argv, Report& report) {
   std::map<std::string, Arguments> arguments;
   for (const Subcommand& each : subcommands()) declare(app, each, arguments[each.name]);
 
+  const int own_words = take_command({argv, static_cast<std::size_t>(argc)}, arguments);
   try {
-    app.parse(argc, argv);
+    app.parse(own_words, argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return std::nullopt;

@@ -1,0 +1,185 @@
+// Usage: subject ACT [COUNT]. A program to be traced, which checks that it notices nothing.
+// It is built against the mock, against libibverbs, and as a plugin.
+#include <errno.h>
+#include <fcntl.h>
+#include <infiniband/verbs.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define REQUIRE(condition) ((condition) ? (void)0 : fail(#condition, __LINE__))
+
+enum { kWrite = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE, kMiB = 1 << 20 };
+
+static struct ibv_pd* pd;
+static long count = 100;
+
+_Noreturn static void fail(const char* condition, int line) {
+  fprintf(stderr, "line %d: not true: %s (errno %d)\n", line, condition, errno);
+  _exit(99);
+}
+
+static char* map(char* address, size_t length, int protection) {
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (address != NULL ? MAP_FIXED : 0);
+  char* const memory = mmap(address, length, protection, flags, -1, 0);
+  REQUIRE(memory != MAP_FAILED);
+  return memory;
+}
+
+static char* map_buffer(size_t length) { return map(NULL, length, PROT_READ | PROT_WRITE); }
+
+static struct ibv_mr* keep(void* memory, size_t length, unsigned access) {
+  struct ibv_mr* const mr = ibv_reg_mr(pd, memory, length, access);
+  REQUIRE(mr != NULL && mr->length == length);
+  return mr;
+}
+
+static void drop(struct ibv_mr* mr) { REQUIRE(ibv_dereg_mr(mr) == 0); }
+
+__attribute__((noinline)) static struct ibv_mr* expose_window(char* buffer, size_t length) {
+  struct ibv_mr* const mr = ibv_reg_mr(pd, buffer, length, IBV_ACCESS_REMOTE_READ);  // first
+  REQUIRE(mr != NULL);
+  return mr;
+}
+
+__attribute__((noinline)) static void put_from(char* buffer, size_t length) {
+  drop(ibv_reg_mr(pd, buffer, length, 0));  // again
+}
+
+// One stack buffer is registered for remote read, and again as the source of a put.
+static void stack_twice(void) {
+  char buffer[50000];
+  memset(buffer, 1, sizeof buffer);
+  struct ibv_mr* const window = expose_window(buffer, sizeof buffer);
+  put_from(buffer, sizeof buffer);
+  drop(window);
+}
+
+static void* loop(void* buffer) {
+  for (long i = 0; i < count; ++i) drop(keep(buffer, 4096, kWrite));
+  return NULL;
+}
+
+static void reuse(void) { loop(map_buffer(4096)); }
+
+static void remap(void) {
+  char* const buffer = map_buffer(kMiB);
+  drop(keep(buffer, kMiB, kWrite));
+  drop(keep(map(buffer, kMiB, PROT_READ | PROT_WRITE), kMiB, kWrite));
+}
+
+static void leak(void) {
+  drop(keep(map_buffer(2 * kMiB), 2 * kMiB, kWrite));
+  keep(map_buffer(kMiB), kMiB, kWrite);
+}
+
+static void refusals(void) {
+  char* const memory = map(NULL, kMiB, PROT_READ);
+  for (long i = 0; i < count; ++i) {
+    REQUIRE(ibv_reg_mr(pd, memory, kMiB, kWrite) == NULL && errno == EFAULT);
+  }
+  // After this, only evidence from the time of the failure tells the cause.
+  REQUIRE(mprotect(memory, kMiB, PROT_READ | PROT_WRITE) == 0);
+  drop(keep(memory, kMiB, kWrite));
+}
+
+static void over_the_limit(void) {
+  REQUIRE(ibv_reg_mr(pd, map_buffer(16 * kMiB), 16 * kMiB, kWrite) == NULL && errno == ENOMEM);
+}
+
+static void huge_pages(void) {
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB;
+  char* const reserved = mmap(NULL, 2 * kMiB, PROT_READ | PROT_WRITE, flags, -1, 0);
+  REQUIRE(reserved != MAP_FAILED);
+  drop(keep(reserved + 4096, 4096, kWrite));
+}
+
+// The mock shows the arguments that it got in the keys.
+static void every_call(void) {
+  char* const buffer = map_buffer(kMiB);
+  const int next_descriptor = dup(0);
+  close(next_descriptor);
+  errno = EDOM;
+  struct ibv_mr* const mr = ibv_reg_mr_iova(pd, buffer, 4096, 77, IBV_ACCESS_MW_BIND);
+  REQUIRE(mr->rkey == 77 && mr->lkey == IBV_ACCESS_MW_BIND && errno == EDOM);
+  REQUIRE(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, buffer, kMiB, 0) == 0);
+  REQUIRE(mr->length == kMiB && ibv_dereg_mr(mr) == EBUSY);
+  drop(mr);
+  drop(keep(NULL, SIZE_MAX, IBV_ACCESS_ON_DEMAND));
+  drop(ibv_reg_dmabuf_mr(pd, 0, 8192, 0, 1, 0));
+  REQUIRE(errno == EDOM && dup(0) == next_descriptor);
+  REQUIRE(ibv_reg_dmabuf_mr(pd, 0, 0, 0, -1, 0) == NULL && errno == EBADF);
+}
+
+static void threads(void) {
+  pthread_t all[4];
+  for (int i = 0; i < 4; ++i) REQUIRE(pthread_create(&all[i], NULL, loop, map_buffer(4096)) == 0);
+  for (int i = 0; i < 4; ++i) pthread_join(all[i], NULL);
+}
+
+static void forks(void) {
+  int status = 1;
+  for (int round = 0; round < 2; ++round) {
+    reuse();
+    if (round == 0 && fork() != 0) REQUIRE(wait(&status) > 0 && status == 0);
+  }
+}
+
+// As daemons do. Then every number, the trace's among them, is some other file's.
+static void close_everything(void) {
+  reuse();
+  FILE* const own = tmpfile();
+  for (int number = 3; number < 1000; ++number) dup2(fileno(own), number);
+  reuse();
+  struct stat status;
+  REQUIRE(fstat(fileno(own), &status) == 0 && status.st_size == 0);
+}
+
+static void killed(void) {
+  leak();
+  raise(SIGKILL);
+}
+
+int act(int argc, char** argv) {
+  static const struct {
+    const char* name;
+    void (*run)(void);
+  } acts[] = {{"stack-twice", stack_twice},
+              {"reuse", reuse},
+              {"remap", remap},
+              {"leak", leak},
+              {"refusals", refusals},
+              {"over-the-limit", over_the_limit},
+              {"huge-pages", huge_pages},
+              {"every-call", every_call},
+              {"threads", threads},
+              {"forks", forks},
+              {"close-everything", close_everything},
+              {"killed", killed}};
+  REQUIRE(argc > 1);
+  if (argc > 2) count = atol(argv[2]);
+  int cards = 0;
+  struct ibv_device** const list = ibv_get_device_list(&cards);
+  REQUIRE(cards > 0);
+  struct ibv_context* const context = ibv_open_device(list[0]);
+  REQUIRE(context != NULL && (pd = ibv_alloc_pd(context)) != NULL);
+  for (size_t i = 0; i < sizeof acts / sizeof *acts; ++i) {
+    if (strcmp(argv[1], acts[i].name) != 0) continue;
+    acts[i].run();
+    ibv_dealloc_pd(pd);
+    puts("done");
+    return ibv_close_device(context);
+  }
+  fail("the act is known", __LINE__);
+}
+
+// The leaks are on purpose.
+const char* __asan_default_options(void) { return "detect_leaks=0"; }
+
+int main(int argc, char** argv) { return act(argc, argv); }

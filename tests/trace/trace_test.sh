@@ -1,0 +1,207 @@
+#!/usr/bin/env bash
+# rdmapin trace, running programs on a mock libibverbs.
+# shellcheck source=tests/cli/harness.sh disable=SC2016  # inner shells expand these
+source "$(dirname "$0")/../cli/harness.sh"
+
+built=$BUILD/tests/trace
+subject=$built/trace_subject
+mkdir "$scratch/work"
+cd "$scratch/work"
+
+# traced STATUS COMMAND...: leaves the JSON where expect_json looks.
+traced() {
+  expect_exit "$1" "$RDMAPIN" trace --json --report "$scratch/report" --output traces -- "${@:2}"
+  mv "$scratch/report" "$scratch/out"
+}
+
+wait_for_file() {
+  for _ in {1..400}; do [[ -s $1 ]] && return || sleep 0.05; done
+  fail "$1 never appeared"
+}
+
+test_a_repeat_has_both_sets_of_rights_and_both_call_sites() {
+  traced 0 "$subject" stack-twice
+  expect_json '.registrations.count == 2 and .registrations.ns > 0 and .leaked.count == 0 and
+    .notes == [] and .cache.at_least.count == 1 and (.repeats | length == 1) and
+    (.repeats[0] | .avoidable and .while_registered == 1 and .again.bytes == 50000 and
+      .first.rights == "remote_read" and .again.rights == "local_read" and
+      .first.stack[0].function == "expose_window" and .again.stack[0].function == "put_from" and
+      .again.stack[1].function == "stack_twice")'
+  command -v addr2line >/dev/null || skip "addr2line is not installed"
+  local line
+  line=$(grep -n '// first$' "$SOURCE/tests/trace/subject.c" | cut -d: -f1)
+  expect_json ".repeats[0].first.stack[0].source | endswith(\"subject.c:$line\")"
+}
+
+test_functions_are_named_without_addr2line_and_not_after_a_rebuild() {
+  cp "$subject" app
+  expect_exit 0 env PATH=/nonexistent "$RDMAPIN" trace --output traces -- ./app stack-twice
+  expect_text err '^  again .* put_from \(app\+0x[0-9a-f]+\)'
+  grep -q ' build=' traces/* || skip "this linker adds no build id"
+  cp "$built/trace_subject_with_verbs_inside" app
+  expect_exit 0 "$RDMAPIN" trace --from traces
+  expect_text out '^  again .* in app\+0x'
+}
+
+test_savings_on_memory_that_may_have_gone_are_only_an_upper_bound() {
+  traced 0 "$subject" reuse 10
+  expect_json '.cache | .at_most.count == 9 and .at_least.count == 0'
+  traced 0 "$subject" remap
+  expect_json '.repeats == [] and .cache.on_new_pages == 1 and .cache.at_most.count == 0'
+}
+
+test_leaks_peak_and_page_sizes() {
+  traced 0 "$subject" leak
+  expect_json '.leaked == {count: 1, bytes: 1048576} and .peak_pinned_bytes == 2097152 and
+    (.leaks[0].stack | any(.function == "leak")) and [.sizes[].up_to] == [1048576, 2097152] and
+    ([.page_sizes[] | select(.page_size != null) | .bytes] | add == 3145728)'
+}
+
+test_a_failure_is_diagnosed_as_things_stood_then() {
+  traced 0 "$subject" refusals 100
+  expect_json '.failed.count == 100 and (.failures | length == 1) and (.failures[0] |
+    .cause == "read-only-memory" and .certain and .diagnosed_live and .errno == 14 and .count == 100)'
+}
+
+test_every_call_keeps_its_arguments_result_and_errno() {
+  traced 0 "$subject" every-call </dev/null
+  expect_json '.registrations.count == 4 and .deregistrations.count == 3 and .leaked.count == 0 and
+    .on_demand.count == 1 and .peak_pinned_bytes <= 1048576 and .notes == [] and
+    [.failures[] | .call, .errno] == ["ibv_dereg_mr", 16]'
+}
+
+test_threads_and_children_lose_no_record() {
+  traced 0 "$subject" threads 2000
+  expect_json '.registrations.count == 8000 and .deregistrations.count == 8000 and .notes == []'
+  traced 0 "$subject" forks 5
+  expect_json '([.processes[].registrations.count] | sort == [5, 10]) and .notes == [] and
+    all(.sites[]; .stack != [])'
+}
+
+test_a_program_may_reuse_our_descriptor() {
+  [[ -z $SANITIZE ]] || skip "the sanitizers have descriptors of their own"
+  traced 0 "$subject" close-everything 5
+  expect_json '.registrations.count == 10 and .notes == []'
+}
+
+test_a_limit_on_file_size_ends_the_trace_and_not_the_program() {
+  traced 0 prlimit --fsize=8192 "$subject" reuse 1000
+  expect_json '.registrations.count < 1000 and .notes[0].kind == "incomplete"'
+}
+
+test_a_killed_process_leaves_a_readable_trace_and_no_leaks() {
+  traced 137 "$subject" killed
+  expect_json '.signal == 9 and .exit_status == null and .registrations.count == 2 and
+    .leaked.count == 0 and .processes[0].open_at_end.count == 1 and .notes[0].kind == "incomplete"'
+}
+
+test_a_plugin_with_libibverbs_to_itself_is_seen() {
+  traced 0 "$built/trace_loader" "$built/libtrace_plugin.so" plugin leak
+  expect_json '.registrations.count == 2 and .leaked.count == 1 and .notes == []'
+}
+
+test_calls_through_an_own_handle_are_reported_and_are_no_leaks() {
+  traced 0 "$built/trace_loader" "$built/libibverbs-mock.so" ibv_reg_mr
+  expect_json '.leaked.count == 0 and .processes[0].out_of_sight.count == 1 and
+    .notes[0].kind == "unseen"'
+  traced 0 "$built/trace_loader" "$built/libibverbs-mock.so" ibv_reg_mr_iova2
+  expect_json '.registrations.count == 0 and (.notes[0] | .kind == "unseen" and (.message | test("dlopen")))'
+}
+
+test_programs_that_take_no_preload_are_reported() {
+  traced 0 "$built/trace_subject_with_verbs_inside" leak
+  expect_json '.notes[0] | .kind == "unseen" and (.message | test("linked into it"))'
+  echo 'int main(void) { return 0; }' | "$CC" -static -x c -o static - || skip "there is no static libc"
+  traced 0 ./static
+  expect_json '.notes[0].message | test("statically")'
+  ((EUID == 0)) || skip "only root can give a file to another user"
+  install -o 61234 -m 4755 /bin/true other
+  traced 0 ./other
+  expect_json '.notes[0].message | test("set-user-ID")'
+}
+
+test_arguments_streams_and_status_are_the_commands_own() {
+  expect_exit 7 "$RDMAPIN" trace --json -- sh -c 'cat; printf "%s|" "$@"; exit 7' sh \
+    '[a,b]' '' --help -- --json <<<input
+  [[ $(<"$scratch/out") == $'input\n[a,b]||--help|--|--json|' ]] || fail "the output differs"
+  mv "$scratch/err" "$scratch/out"
+  expect_json '.exit_status == 7 and .ok == false and .notes[0].kind == "nothing"'
+  [[ -z $(ls -A) ]] || fail "an empty folder was left behind"
+  expect_exit 0 "$RDMAPIN" trace -- "$subject" leak
+  [[ $(<"$scratch/out") == "done" ]] || fail "standard output is not the program's alone"
+  expect_text err "^saved +$PWD/rdmapin-trace-"
+}
+
+test_the_command_inherits_signal_settings_and_earlier_preloads() {
+  local show=(grep -E '^Sig(Blk|Ign)' /proc/self/status) launcher=(env --ignore-signal=CHLD --block-signal=USR1)
+  expect_exit 0 "${launcher[@]}" "$RDMAPIN" trace -- "${show[@]}"
+  "${launcher[@]}" "${show[@]}" | diff - "$scratch/out" || fail "the signal settings differ"
+  [[ -z $SANITIZE ]] || skip "a sanitized command takes no preload"
+  expect_exit 0 env LD_PRELOAD=libm.so.6 "$RDMAPIN" trace -- printenv LD_PRELOAD
+  expect_text out '^libm.so.6:/.*/librdmapin-trace.so$'
+}
+
+test_signals_reach_the_command() {
+  "$RDMAPIN" trace -- sh -c 'trap "exit 5" TERM; echo $$ >ready; while :; do sleep 0.05; done' &
+  wait_for_file ready
+  kill -TERM $!
+  expect_exit 5 wait $!
+
+  "$RDMAPIN" trace -- sh -c 'echo $$ >child; exec sleep 60' &
+  wait_for_file child
+  kill -KILL $!
+  for _ in {1..200}; do
+    grep -qs '^State:.*[RSD] ' "/proc/$(<child)/status" || return 0
+    sleep 0.05
+  done
+  fail "the command outlived SIGKILL"
+}
+
+test_a_death_by_signal_is_passed_on_as_one() {
+  # xargs tells a signal (125) from any exit status (123).
+  expect_exit 125 xargs "$RDMAPIN" trace -- sh -c 'kill -TERM $$' </dev/null
+}
+
+test_mistakes_are_refused_before_the_command_runs() {
+  expect_exit 2 "$RDMAPIN" trace
+  expect_exit 2 "$RDMAPIN" trace touch ran
+  expect_text err 'needs --'
+  expect_exit 2 "$RDMAPIN" trace --html absent/page.html -- touch ran
+  expect_exit 2 "$RDMAPIN" trace --report . -- touch ran
+  expect_exit 2 "$RDMAPIN" trace --output /dev/null/traces -- touch ran
+  expect_exit 2 "$RDMAPIN" trace --from . -- touch ran
+  expect_exit 127 "$RDMAPIN" trace -- ./absent
+  expect_text err 'cannot run'
+  expect_exit 126 "$RDMAPIN" trace -- /
+  [[ -z $(ls -A) ]] || fail "something ran or was left behind"
+}
+
+test_a_moved_prefix_with_a_space_and_a_colon_works() {
+  local prefix="$scratch/a b:c"
+  sed '/^file(WRITE .*CMAKE_INSTALL_MANIFEST/,+1d' "$BUILD/cmake_install.cmake" >install.cmake
+  expect_exit 0 "$CMAKE" -DCMAKE_INSTALL_PREFIX="$scratch/installed" -P install.cmake
+  mv "$scratch/installed" "$prefix"
+  mkdir links
+  TMPDIR=$PWD/links RDMAPIN=$prefix/bin/rdmapin traced 0 "$subject" refusals 1
+  expect_json '.failures[0].cause == "read-only-memory"'
+  [[ -z $(ls -A links) ]] || fail "the link was left behind"
+  rm "$prefix/$LIBDIR/rdmapin/librdmapin-trace.so"
+  expect_exit 1 "$prefix/bin/rdmapin" trace -- true
+  expect_text err 'librdmapin-trace.so: No such file'
+}
+
+test_mpirun_may_be_inside_or_outside() {
+  mpirun --version 2>/dev/null | grep -q 'Open MPI' || skip "Open MPI's mpirun is not installed"
+  local mpirun=(timeout 60 mpirun --allow-run-as-root --oversubscribe --host localhost:2 -np 2)
+  local two_ranks='([.processes[].rank | values] | sort == [0, 1]) and .repeats[0].count == 2'
+  traced 0 "${mpirun[@]}" "$subject" stack-twice
+  expect_json "$two_ranks"
+  expect_exit 0 "${mpirun[@]}" "$RDMAPIN" trace --html page.html -- "$subject" stack-twice
+  [[ -s page.0.html && -s page.1.html ]] || fail "each rank should have written a page"
+  local folders=(rdmapin-trace-*)
+  ((${#folders[@]} == 1)) || fail "the ranks did not share a folder"
+  expect_exit 0 "$RDMAPIN" trace --json --from "${folders[0]}"
+  expect_json "$two_ranks"
+}
+
+"$1"

@@ -1,0 +1,222 @@
+// One write a record, straight to the kernel, so that a killed process loses nothing. System calls
+// are raw: libc's are cancellation points, and other preloads wrap them.
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "preload.h"
+
+enum {
+  kKeys = 1 << 14,
+  kMostProbes = 64,
+  kMostImages = 100,  // of one process, through exec
+  kLargestFile = 1 << 30,
+  kHighDescriptor = 900,  // out of the way of the numbers that the program expects
+  // Programs close descriptors that they did not open, and reuse the numbers. F_SETSIG does nothing
+  // to a regular file, so it marks ours; fstat would make NFS flush on every record.
+  kMark = SIGSTKFLT,
+};
+
+// Copied at start-up, since a program may clear its environment.
+static char folder[PATH_MAX], run[32] = "manual", rank[24];
+static char path[PATH_MAX + 160];
+// The file belongs to `owner`, so a child of any kind of fork starts its own.
+static _Atomic long owner, opener;
+static _Atomic int descriptor = -1;
+static _Atomic bool stopped;
+static _Atomic uint64_t written, keys[kKeys];
+
+static void copy_variable(char* to, size_t capacity, const char* name) {
+  const char* const value = secure_getenv(name);
+  if (value != NULL && strlen(value) < capacity) memcpy(to, value, strlen(value) + 1);
+}
+
+// Also called on first use, because another library's constructor may register before ours runs.
+__attribute__((constructor)) static void read_environment(void) {
+  if (folder[0] != '\0') return;
+  const char* const ranks[] = {
+      "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+      "PALS_RANKID",          "FLUX_TASK_RANK",      "RANK",      "SLURM_PROCID"};
+  for (size_t i = 0; i < sizeof ranks / sizeof *ranks && rank[0] == '\0'; ++i) {
+    copy_variable(rank, sizeof rank, ranks[i]);
+  }
+  copy_variable(run, sizeof run, "RDMAPIN_TRACE_RUN");
+  copy_variable(folder, sizeof folder, "RDMAPIN_TRACE_FOLDER");
+}
+
+static uint64_t read_clock(clockid_t clock) {
+  struct timespec time;
+  clock_gettime(clock, &time);
+  return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+uint64_t now(void) { return read_clock(CLOCK_MONOTONIC); }
+
+static void append(Record* record, const char* text, size_t length) {
+  if (record->length + length >= record->capacity) return;  // one byte is the newline's
+  memcpy(record->text + record->length, text, length);
+  record->length += length;
+}
+
+static bool append_name(Record* record, const char* name) {
+  enum { kLongestNumber = 24 };
+  if (record->length + strlen(name) + kLongestNumber >= record->capacity) return false;
+  append(record, " ", 1);
+  append(record, name, strlen(name));
+  append(record, "=", 1);
+  return true;
+}
+
+static inline void append_digits(Record* record, uint64_t value, unsigned base) {
+  char digits[20];
+  size_t first = sizeof digits;
+  do {
+    digits[--first] = "0123456789abcdef"[value % base];
+    value /= base;
+  } while (value != 0);
+  append(record, digits + first, sizeof digits - first);
+}
+
+Record record_start(char* buffer, size_t capacity, const char* kind) {
+  Record record = {buffer, capacity, 0};
+  append(&record, kind, strlen(kind));
+  return record;
+}
+
+void record_number(Record* record, const char* name, uint64_t value) {
+  if (append_name(record, name)) append_digits(record, value, 10);
+}
+
+void record_hex(Record* record, const char* name, uint64_t value) {
+  if (!append_name(record, name)) return;
+  append(record, "0x", 2);
+  append_digits(record, value, 16);
+}
+
+void record_text(Record* record, const char* name, const char* value) {
+  if (!append_name(record, name)) return;
+  for (; *value != '\0' && record->length + 4 < record->capacity; ++value) {
+    const unsigned char letter = (unsigned char)*value;
+    if (letter > ' ' && letter < 0x7f && letter != '%') {
+      append(record, value, 1);
+      continue;
+    }
+    append(record, "%0", letter < 16 ? 2 : 1);
+    append_digits(record, letter, 16);
+  }
+}
+
+static bool is_ours(int number) { return syscall(SYS_fcntl, number, F_GETSIG) == kMark; }
+
+static int open_marked(int flags) {
+  const int always = O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW;
+  const int low = (int)syscall(SYS_openat, AT_FDCWD, path, flags | always, 0666);
+  if (low < 0) return -1;
+  syscall(SYS_fcntl, low, F_SETSIG, kMark);
+  const int high = (int)syscall(SYS_fcntl, low, F_DUPFD_CLOEXEC, kHighDescriptor);
+  if (high < 0) return low;
+  syscall(SYS_close, low);
+  return high;
+}
+
+static int usable_descriptor(void) {
+  int known = descriptor;
+  if (is_ours(known)) return known;
+  const int reopened = open_marked(0);
+  if (reopened < 0 || atomic_compare_exchange_strong(&descriptor, &known, reopened))
+    return reopened;
+  syscall(SYS_close, reopened);
+  return known;
+}
+
+// Going past RLIMIT_FSIZE would send the program SIGXFSZ.
+static bool has_room(size_t bytes) {
+  const uint64_t size = written += bytes;
+  struct rlimit limit;
+  return size <= kLargestFile && getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur;
+}
+
+// After one lost record the rest would mislead, so the file ends there, with no exit record.
+void journal_write(Record* record) {
+  if (stopped) return;
+  record->text[record->length++] = '\n';
+  if (!has_room(record->length) || syscall(SYS_write, usable_descriptor(), record->text,
+                                           record->length) != (long)record->length) {
+    stopped = true;
+  }
+}
+
+static void write_header(const char* host, long pid) {
+  char buffer[768];
+  Record header = record_start(buffer, sizeof buffer, "rdmapin-trace");
+  record_number(&header, "version", 1);
+  record_text(&header, "host", host);
+  record_number(&header, "pid", (uint64_t)pid);
+  if (rank[0] != '\0') record_text(&header, "rank", rank);
+  record_number(&header, "page", (uint64_t)getpagesize());
+  record_number(&header, "at", now());
+  record_number(&header, "epoch", read_clock(CLOCK_REALTIME));
+  record_text(&header, "program", program_invocation_short_name);
+  journal_write(&header);
+}
+
+__attribute__((noinline)) static void create_file(long pid) {
+  if (descriptor >= 0) {
+    if (is_ours(descriptor)) syscall(SYS_close, descriptor);
+    for (size_t i = 0; i < kKeys; ++i) atomic_store_explicit(&keys[i], 0, memory_order_relaxed);
+  }
+  struct utsname system = {0};
+  uname(&system);
+  for (char* slash; (slash = strchr(system.nodename, '/')) != NULL;) *slash = '_';
+  // Another rank's command may have found the folder empty, and removed it.
+  syscall(SYS_mkdirat, AT_FDCWD, folder, 0777);
+  for (int image = 1; image <= kMostImages; ++image) {
+    char suffix[16] = "";
+    if (image > 1) snprintf(suffix, sizeof suffix, "-%d", image);
+    snprintf(path, sizeof path, "%s/%s.%ld%s.%s.trace", folder, system.nodename, pid, suffix, run);
+    descriptor = open_marked(O_CREAT | O_EXCL);
+    if (descriptor >= 0 || errno != EEXIST) break;
+  }
+  written = 0;
+  stopped = descriptor < 0;
+  write_header(system.nodename, pid);
+}
+
+bool journal_is_wanted(void) {
+  read_environment();
+  return folder[0] != '\0';
+}
+
+bool journal_exists(void) { return owner == syscall(SYS_getpid); }
+
+bool journal_open(void) {
+  if (!journal_is_wanted()) return false;
+  const long pid = syscall(SYS_getpid);
+  if (owner != pid && atomic_exchange(&opener, pid) != pid) {
+    create_file(pid);
+    owner = pid;
+  }
+  // Sleeping rather than yielding lets an opener of lower priority finish.
+  const struct timespec pause = {.tv_nsec = 50000};
+  while (owner != pid) syscall(SYS_nanosleep, &pause, NULL);
+  return !stopped;
+}
+
+bool journal_is_first(uint64_t key) {
+  for (uint64_t probe = 0; probe < kMostProbes; ++probe) {
+    uint64_t found = 0;
+    if (atomic_compare_exchange_strong(&keys[(key + probe) % kKeys], &found, key)) return true;
+    if (found == key) return false;
+  }
+  return false;
+}
