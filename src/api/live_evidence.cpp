@@ -3,13 +3,13 @@
 #include <infiniband/verbs.h>
 
 #include <cerrno>
-#include <cstdlib>
 
 #include "device/fabric_device.hpp"
 #include "device/verbs_device.hpp"
 #include "diagnose/engine.hpp"
 #include "diagnose/host.hpp"
 #include "os/backing_pages.hpp"
+#include "os/environment.hpp"
 #include "os/map_count.hpp"
 #include "os/pages.hpp"
 
@@ -46,9 +46,9 @@ void add_fork_protection(Evidence& evidence) {
     evidence.fork_protection = false;
     return;
   }
-  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
-  if (is_set("RDMAV_FORK_SAFE") || is_set("IBV_FORK_SAFE")) evidence.fork_protection = true;
-  evidence.huge_pages_safe = evidence.huge_pages_safe || is_set("RDMAV_HUGEPAGES_SAFE");
+  const ForkVariables variables = own_fork_variables();
+  if (variables.fork_safe) evidence.fork_protection = true;
+  evidence.huge_pages_safe = evidence.huge_pages_safe || variables.hugepages_safe;
 }
 
 void add_huge_page_needs(Evidence& evidence, const MappingEvidence& entry) {

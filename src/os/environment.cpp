@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "base/settings.hpp"
 
@@ -51,6 +52,14 @@ ForkVariables fork_variables(const Environment& environment) {
   };
   return {.fork_safe = is_on("RDMAV_FORK_SAFE") || is_on("IBV_FORK_SAFE"),
           .hugepages_safe = environment.contains("RDMAV_HUGEPAGES_SAFE")};
+}
+
+ForkVariables own_fork_variables() {
+  Environment environment;
+  for (const char* name : kRdmaSettings) {
+    if (const char* value = std::getenv(name)) environment.emplace(name, value);
+  }
+  return fork_variables(environment);
 }
 
 }  // namespace rdmapin::core

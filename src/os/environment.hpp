@@ -30,5 +30,7 @@ struct ForkVariables {
 };
 
 ForkVariables fork_variables(const Environment& environment);
+// From this process's environment as it is now.
+ForkVariables own_fork_variables();
 
 }  // namespace rdmapin::core
