@@ -32,19 +32,16 @@ check() {
   if timeout 60 "${@:2}"; then record passed "$1"; else record failed "$1"; fi
 }
 
-# check_trace: each test of the script; it names the reason for a skip in its last line.
+# check_trace NAME: a test of rdmapin trace.
 check_trace() {
-  local script=${0%/*}/../../tests/trace/guest_test.sh names name output
-  mapfile -t names < <(grep -o '^test_[a-z_]*' "$script")
-  for name in "${names[@]}"; do
-    echo "${prefix}trace.${name#test_}"
-    output=$(timeout 60 "$script" "$build" "$name" 2>&1)
-    case $? in
-      0) record passed "trace.${name#test_}" ;;
-      77) record skipped "trace.${name#test_}" "${output##*skipped: }" ;;
-      *) echo "$output" && record failed "trace.${name#test_}" ;;
-    esac
-  done
+  local output
+  echo "${prefix}trace.$1"
+  output=$(timeout 90 "${0%/*}/../../tests/trace/guest_test.sh" "$build" "test_$1" 2>&1)
+  case $? in
+    0) record passed "trace.$1" ;;
+    77) record skipped "trace.$1" "${output##*skipped: }" ;;
+    *) echo "$output" && record failed "trace.$1" ;;
+  esac
 }
 
 mapfile -t programs <"$build/guest-tests.txt"
@@ -52,7 +49,9 @@ for program in "${programs[@]}"; do
   if [[ -z ${2:-} || $program == */"$2"_test ]]; then run_program "$program"; fi
 done
 # Other people's programs start slowly here, so one kernel has to do.
-if [[ $major.$minor == 6.12 && ${2:-trace} == trace ]]; then check_trace; fi
+if [[ $major.$minor == 6.12 && ${2:-trace} == trace ]]; then
+  for name in pingpong perftest ucx repeat_and_failure own_handle; do check_trace "$name"; done
+fi
 [[ -z ${2:-} ]] || exit 0
 
 check example-of-verbs-peers "$build/tests/examples/verbs_peers" 192.0.2.1

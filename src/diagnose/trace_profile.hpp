@@ -28,8 +28,7 @@ struct Frame {
   std::string module, build_id;
   std::uint64_t offset = 0;
   bool in_program = false;
-  bool operator==(const Frame&) const = default;
-  std::strong_ordering operator<=>(const Frame&) const = default;
+  std::strong_ordering operator<=>(const Frame&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // A stack from which libibverbs was called. Processes that run the same code share it.
@@ -49,8 +48,8 @@ struct RepeatKind {
   SiteIndex first_site = 0, site = 0;
   std::uint32_t first_access = 0, access = 0;
   bool avoidable = false;  // the first key had the rights for both
-  bool operator==(const RepeatKind&) const = default;
-  std::strong_ordering operator<=>(const RepeatKind&) const = default;
+  std::strong_ordering operator<=>(const RepeatKind&) const =
+      default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Repeats {
@@ -65,8 +64,8 @@ struct FailureKind {
   std::string call;
   int code = 0;
   std::string cause;  // empty if the process did not diagnose it
-  bool operator==(const FailureKind&) const = default;
-  std::strong_ordering operator<=>(const FailureKind&) const = default;
+  std::strong_ordering operator<=>(const FailureKind&) const =
+      default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Failures {

@@ -9,8 +9,10 @@ source "$(dirname "$0")/../cli/harness.sh"
 rdmapin=$1/tools/rdmapin
 subject=$1/tests/trace/trace_subject_on_verbs
 
+# With no PATH it finds no addr2line, which would take half a second for each module.
 traced() {
-  expect_exit 0 "$rdmapin" trace --json --report "$scratch/report" --output "$scratch/traces" -- "$@"
+  expect_exit 0 env PATH= "$rdmapin" trace --json --report "$scratch/report" \
+    --output "$scratch/traces" -- /usr/bin/env "PATH=$PATH" "$@"
   mv "$scratch/report" "$scratch/out"
 }
 
@@ -18,7 +20,7 @@ traced() {
 traced_pair() {
   command -v "$2" >/dev/null || skip "$2 is not installed"
   traced bash -c '"$@" -p $0 & port=$(printf %04X "$0")
-    until grep -qs ":$port 0*:0000 0A" /proc/net/tcp{,6}; do kill -0 $! || exit; sleep 0.2; done
+    until grep -qs ":$port 0*:0000 0A" /proc/net/tcp{,6}; do kill -0 $! || exit; sleep 0.5; done
     "$@" -p $0 127.0.0.1 && wait $!' "$@"
 }
 
@@ -37,7 +39,7 @@ test_perftest() {
 
 test_ucx() {
   command -v ucx_perftest >/dev/null || skip "ucx_perftest is not installed"
-  traced env UCX_TLS=rc_verbs,ud_verbs ucx_perftest -l -t put_bw -x rc_verbs -d rxe0:1 -D zcopy -s 65536 -n 5 -w 1
+  traced ucx_perftest -l -t put_bw -x rc_verbs -d rxe0:1 -D zcopy -s 65536 -n 5 -w 1
   expect_json '.registrations.count > 1 and .leaked.count == 0 and .notes == [] and
     any(.sites[].stack[]; .function == "uct_ib_reg_mr")'
 }

@@ -15,7 +15,10 @@ traced() {
 }
 
 wait_for_file() {
-  for _ in {1..400}; do [[ -s $1 ]] && return || sleep 0.05; done
+  for _ in {1..400}; do
+    [[ ! -s $1 ]] || return 0
+    sleep 0.05
+  done
   fail "$1 never appeared"
 }
 
@@ -75,7 +78,7 @@ test_threads_and_children_lose_no_record() {
   expect_json '.registrations.count == 8000 and .deregistrations.count == 8000 and .notes == []'
   traced 0 "$subject" forks 5
   expect_json '([.processes[].registrations.count] | sort == [5, 10]) and .notes == [] and
-    all(.sites[]; .stack != [])'
+    all(.sites[]; .stack != []) and ([.page_sizes[].page_size] | any(. != null))'
 }
 
 test_a_program_may_reuse_our_descriptor() {
@@ -85,6 +88,7 @@ test_a_program_may_reuse_our_descriptor() {
 }
 
 test_a_limit_on_file_size_ends_the_trace_and_not_the_program() {
+  [[ $SANITIZE != thread ]] || skip "ThreadSanitizer writes a larger file of its own"
   traced 0 prlimit --fsize=8192 "$subject" reuse 1000
   expect_json '.registrations.count < 1000 and .notes[0].kind == "incomplete"'
 }
@@ -179,7 +183,9 @@ test_mistakes_are_refused_before_the_command_runs() {
 test_a_moved_prefix_with_a_space_and_a_colon_works() {
   local prefix="$scratch/a b:c"
   sed '/^file(WRITE .*CMAKE_INSTALL_MANIFEST/,+1d' "$BUILD/cmake_install.cmake" >install.cmake
-  expect_exit 0 "$CMAKE" -DCMAKE_INSTALL_PREFIX="$scratch/installed" -P install.cmake
+  for component in runtime tools; do
+    expect_exit 0 "$CMAKE" -DCMAKE_INSTALL_PREFIX="$scratch/installed" -DCOMPONENT=$component -P install.cmake
+  done
   mv "$scratch/installed" "$prefix"
   mkdir links
   TMPDIR=$PWD/links RDMAPIN=$prefix/bin/rdmapin traced 0 "$subject" refusals 1

@@ -202,16 +202,20 @@ std::string TraceFindings::name_of(const Frame& frame) const {
 }
 
 std::string TraceFindings::brief(SiteIndex site) const {
-  constexpr std::size_t kInnermost = 2;
   const std::vector<Frame>& frames = profile.sites[site].frames;
+  const auto own = static_cast<std::size_t>(std::ranges::find(frames, true, &Frame::in_program) -
+                                            frames.begin());
+  std::set<std::size_t> shown{0};
+  if (own != 0) shown.insert({own - 1, own});
+  // What calls main is of no interest.
+  if (own == 0 && frames.size() > 1 && frames[1].in_program) shown.insert(1);
+  // A thread of a library has no such frame, and starts in libc.
+  if (own == frames.size()) shown = {0, 1, 2};
   std::string text;
-  bool program_shown = false;
-  for (std::size_t i = 0; i < frames.size(); ++i) {
-    // What calls main is of no interest.
-    if (program_shown && !frames[i].in_program) break;
-    if (i >= kInnermost && (program_shown || !frames[i].in_program)) continue;
-    text.append(i == 0 ? "" : i <= kInnermost ? " < " : " < ... < ").append(name_of(frames[i]));
-    program_shown |= frames[i].in_program;
+  for (const std::size_t i : shown) {
+    if (i >= frames.size()) break;
+    if (i != 0) text += shown.contains(i - 1) ? " < " : " < ... < ";
+    text += name_of(frames[i]);
   }
   return text.empty() ? "an unknown place" : text;
 }

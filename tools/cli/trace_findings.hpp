@@ -30,7 +30,7 @@ class TraceFindings {
   std::vector<TraceLine> summary() const;
   std::vector<TraceLine> describe(const RepeatEntry& repeat) const;
   std::vector<TraceLine> describe(const FailureEntry& failure) const;
-  // The innermost frames, and the program's own if that is further out.
+  // The innermost frame, and the program's own call that led there.
   std::string brief(core::trace::SiteIndex site) const;
   // "put at put.c:42", "uct_ib_reg_mr (libuct_ib.so.0+0x1c2f4)".
   std::string name_of(const core::trace::Frame& frame) const;

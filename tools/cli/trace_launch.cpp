@@ -35,8 +35,7 @@ fs::path find_preload() {
   Dl_info library{};
   std::error_code error;
   dladdr(rdmapin_version(), &library);  // that text lies in the library
-  const fs::path path =
-      fs::canonical(library.dli_fname, error).parent_path() / "rdmapin" / kPreload;
+  fs::path path = fs::canonical(library.dli_fname, error).parent_path() / "rdmapin" / kPreload;
   if (access(path.c_str(), R_OK) == 0) return path;
   throw failure(core::Cause::unknown,
                 fmt::format("cannot read {}: {}", path.string(), core::describe_errno(errno)),

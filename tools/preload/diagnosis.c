@@ -20,7 +20,8 @@ __attribute__((noinline)) static void* load_library(void) {
   char path[PATH_MAX + sizeof RDMAPIN_LIBRARY];
   if (!dladdr((void*)&library, &self) || realpath(self.dli_fname, path) == NULL) return NULL;
   memcpy(basename(path), RDMAPIN_LIBRARY, sizeof RDMAPIN_LIBRARY);
-  return library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  return library;
 }
 
 void record_diagnosis(Record* record, struct ibv_pd* pd, const void* real_reg_mr, uint64_t address,

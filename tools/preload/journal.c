@@ -21,10 +21,6 @@ enum {
   kMostProbes = 64,
   kMostImages = 100,  // of one process, through exec
   kLargestFile = 1 << 30,
-  kHighDescriptor = 900,  // out of the way of the numbers that the program expects
-  // Programs close descriptors that they did not open, and reuse the numbers. F_SETSIG does nothing
-  // to a regular file, so it marks ours; fstat would make NFS flush on every record.
-  kMark = SIGSTKFLT,
 };
 
 // Copied at start-up, since a program may clear its environment.
@@ -32,7 +28,7 @@ static char folder[PATH_MAX], run[32] = "manual", rank[24];
 static char path[PATH_MAX + 160];
 // The file belongs to `owner`, so a child of any kind of fork starts its own.
 static _Atomic long owner, opener;
-static _Atomic int descriptor = -1;
+static HeldFile file = {path, O_WRONLY | O_APPEND | O_NOFOLLOW, SIGSTKFLT, -1};
 static _Atomic bool stopped;
 static _Atomic uint64_t written, keys[kKeys];
 
@@ -116,32 +112,9 @@ void record_text(Record* record, const char* name, const char* value) {
   }
 }
 
-static bool is_ours(int number) { return syscall(SYS_fcntl, number, F_GETSIG) == kMark; }
-
-static int open_marked(int flags) {
-  const int always = O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW;
-  const int low = (int)syscall(SYS_openat, AT_FDCWD, path, flags | always, 0666);
-  if (low < 0) return -1;
-  syscall(SYS_fcntl, low, F_SETSIG, kMark);
-  const int high = (int)syscall(SYS_fcntl, low, F_DUPFD_CLOEXEC, kHighDescriptor);
-  if (high < 0) return low;
-  syscall(SYS_close, low);
-  return high;
-}
-
-static int usable_descriptor(void) {
-  int known = descriptor;
-  if (is_ours(known)) return known;
-  const int reopened = open_marked(0);
-  if (reopened < 0 || atomic_compare_exchange_strong(&descriptor, &known, reopened))
-    return reopened;
-  syscall(SYS_close, reopened);
-  return known;
-}
-
 // Going past RLIMIT_FSIZE would send the program SIGXFSZ.
 static bool has_room(size_t bytes) {
-  const uint64_t size = written += bytes;
+  const uint64_t size = atomic_fetch_add(&written, bytes) + bytes;
   struct rlimit limit;
   return size <= kLargestFile && getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur;
 }
@@ -150,7 +123,7 @@ static bool has_room(size_t bytes) {
 void journal_write(Record* record) {
   if (stopped) return;
   record->text[record->length++] = '\n';
-  if (!has_room(record->length) || syscall(SYS_write, usable_descriptor(), record->text,
+  if (!has_room(record->length) || syscall(SYS_write, held_descriptor(&file, 0), record->text,
                                            record->length) != (long)record->length) {
     stopped = true;
   }
@@ -171,8 +144,9 @@ static void write_header(const char* host, long pid) {
 }
 
 __attribute__((noinline)) static void create_file(long pid) {
-  if (descriptor >= 0) {
-    if (is_ours(descriptor)) syscall(SYS_close, descriptor);
+  if (owner != 0) {
+    let_go(&file);
+    forget_parents_mappings();
     for (size_t i = 0; i < kKeys; ++i) atomic_store_explicit(&keys[i], 0, memory_order_relaxed);
   }
   struct utsname system = {0};
@@ -184,11 +158,10 @@ __attribute__((noinline)) static void create_file(long pid) {
     char suffix[16] = "";
     if (image > 1) snprintf(suffix, sizeof suffix, "-%d", image);
     snprintf(path, sizeof path, "%s/%s.%ld%s.%s.trace", folder, system.nodename, pid, suffix, run);
-    descriptor = open_marked(O_CREAT | O_EXCL);
-    if (descriptor >= 0 || errno != EEXIST) break;
+    if (held_descriptor(&file, O_CREAT | O_EXCL) >= 0 || errno != EEXIST) break;
   }
   written = 0;
-  stopped = descriptor < 0;
+  stopped = file.number < 0;
   write_header(system.nodename, pid);
 }
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/ioctl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,11 @@ typedef struct {
   uint64_t outside;  // while reading smaps: the bytes of this mapping beyond the range
   bool in_mapping;
 } Backing;
+
+// Opening it for each query would add half to the cost of tracing.
+static HeldFile maps = {"/proc/self/maps", O_RDONLY, SIGPWR, -1};
+
+void forget_parents_mappings(void) { let_go(&maps); }
 
 static uint64_t base_page(void) { return (uint64_t)getpagesize(); }
 // One page of eight-byte entries maps it.
@@ -126,14 +132,12 @@ static bool query_mapping(Backing* backing) {
                     .address = backing->start,
                     .name_size = sizeof name,
                     .name = (uint64_t)name};
-  const int file = open_file("/proc/self/maps");
-  if (syscall(SYS_ioctl, file, _IOWR('f', 17, MapQuery), &query) == 0) {
+  if (syscall(SYS_ioctl, held_descriptor(&maps, 0), _IOWR('f', 17, MapQuery), &query) == 0) {
     backing->page_size = query.page_size;
     backing->on_stack = strcmp(name, "[stack]") == 0 && backing->end <= query.end;
   } else if (errno == ENOTTY) {
     too_old = true;
   }
-  syscall(SYS_close, file);
   if (backing->page_size == base_page() && backing->end - backing->start >= transparent_page()) {
     scan_for_huge_pages(backing);
   }

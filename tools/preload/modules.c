@@ -13,7 +13,7 @@
 
 typedef struct dl_phdr_info Module;
 
-enum { kDeepest = 12, kLongestBuildId = 32 };
+enum { kDeepest = 24, kLongestBuildId = 32 };
 
 static bool is_verbs(const Module* module) {
   return strncmp(basename(module->dlpi_name), "libibverbs", strlen("libibverbs")) == 0;

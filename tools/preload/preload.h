@@ -8,6 +8,19 @@
 
 struct ibv_pd;
 
+// held_file.c
+
+typedef struct {
+  const char* path;
+  int flags;
+  int mark;  // a signal number, of this file alone
+  _Atomic int number;
+} HeldFile;
+
+// Opens it, with these flags too, unless it is still open. Negative on failure.
+int held_descriptor(HeldFile* file, int flags);
+void let_go(HeldFile* file);
+
 // journal.c: this process's trace file.
 
 // A record being put together. What does not fit is left out.
@@ -46,6 +59,7 @@ bool verbs_is_loaded_by_handle(void);
 bool first_page_is_absent(uint64_t address);
 void record_backing(Record* record, uint64_t address, uint64_t length);
 uint64_t pinned_bytes(void);
+void forget_parents_mappings(void);
 
 // diagnosis.c
 
