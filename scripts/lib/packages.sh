@@ -13,7 +13,8 @@ declare -A package_groups=(
   [abi]="abigail-tools:abidiff binutils:nm gcc:cc"
   [package]="dpkg-dev:dpkg-shlibdeps file:file default-jdk-headless:javac"
   [package_check]="git:git jq:jq man-db:man"
-  [guest]="qemu-system-x86:qemu-system-x86_64 binutils:objcopy xz-utils:xz zstd:zstd"
+  [guest]="qemu-system-x86:qemu-system-x86_64 binutils:objcopy xz-utils:xz zstd:zstd
+           ibverbs-utils:ibv_rc_pingpong perftest:ib_write_bw ucx-utils:ucx_perftest"
   [fuzz]="clang:clang++ libclang-rt-dev"
   [lint]="clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck jq:jq git:git"
 )

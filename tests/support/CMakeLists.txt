@@ -7,6 +7,8 @@ add_library(rdmapin_test_main STATIC
   system_calls.cpp
   text.cpp
   waiting.cpp)
+# Its own object, so that a program may have another main().
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(rdmapin_test_main PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(rdmapin_test_main PUBLIC GTest::gtest Threads::Threads
                                         PRIVATE PkgConfig::SECCOMP)

@@ -115,7 +115,7 @@ void record(const core::LogFinding& finding, const std::string& path, Report& re
   report.set(path + "/remedy", diagnosis.candidates[0].remedy);
 }
 
-ExitCode run(const Arguments& arguments, Report& report) {
+ExitCode run_explain(const Arguments& arguments, Report& report) {
   const core::LogScan log = scan_operand(arguments.operands);
   const std::vector<core::LogFinding> findings = core::diagnose_log(log);
   report.list("/findings");
@@ -148,7 +148,7 @@ Subcommand explain_subcommand() {
   return {"explain",
           "Find the registration failures in any program's log, and rank their causes",
           {},
-          run,
+          run_explain,
           {"FILE", "The log; standard input if it is left out or '-'"}};
 }
 
