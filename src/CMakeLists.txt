@@ -15,6 +15,7 @@ add_library(rdmapin_support_objects OBJECT
   os/environment.cpp
   os/huge_page_users.cpp
   os/launcher.cpp
+  os/malloc_heap.cpp
   os/map_count.cpp
   os/mapping_details.cpp
   os/mappings.cpp
@@ -96,6 +97,7 @@ add_library(rdmapin_objects OBJECT
   watch/event_reader.cpp
   watch/watched_set.cpp
   watch/watcher.cpp
+  cache/admission.cpp
   cache/cache.cpp
   cache/device_set.cpp
   cache/index.cpp

@@ -177,8 +177,9 @@ typedef struct rdmapin_stats {
   /* Registered now on each device, dead entries included; and the limits in force. */
   uint64_t regions, pinned_bytes;
   uint64_t max_regions, max_bytes;
-  /* Static strings. watch is the mode in force: "off" once userfaultfd has been refused.
-   * uncached_reason says why the latest uncached use was not kept, or is "". */
+  /* Static strings. watch is the mode in force: "off" once userfaultfd has been refused, and
+   * "strict" once the hooks of watch=hooks have missed an unmap. uncached_reason says why the
+   * latest uncached use was not kept, or is "". */
   const char *watch, *uncached_reason;
   /* On the device where they take most. Without a limit on them, only arenas' huge pages are told
    * from base pages. */

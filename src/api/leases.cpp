@@ -39,9 +39,9 @@ int acquire_checked(Cache& cache, const rdmapin_request& request, rdmapin_lease&
   return code;
 }
 
-[[gnu::noinline]] int acquire_confirming(rdmapin_cache* cache, uint32_t flags, rdmapin_lease* out) {
+[[gnu::noinline]] int finish_acquire(rdmapin_cache* cache, uint32_t flags, rdmapin_lease* out) {
   auto settled = Cache::Settled::not_asked;
-  if (unwrap(cache)->confirm(*out, settled)) return 0;
+  if (unwrap(cache)->finish_hit(*out, settled)) return 0;
   return acquire_slowly(cache, out->first.addr, out->first.length, flags, out, settled);
 }
 
@@ -66,7 +66,7 @@ int rdmapin_acquire(rdmapin_cache* cache, const void* addr, size_t length, uint3
     if (hit == Cache::Hit::yes) [[likely]] {
       return 0;
     }
-    if (hit == Cache::Hit::unconfirmed) return acquire_confirming(cache, flags, out);
+    if (hit == Cache::Hit::unfinished) return finish_acquire(cache, flags, out);
   }
   return acquire_slowly(cache, addr, length, flags, out);
 }
@@ -135,7 +135,7 @@ int rdmapin_acquire_batch(rdmapin_cache* cache, const rdmapin_request* requests,
       out[done].opaque[kMissedWord] = 0;
       const Cache::Hit hit = self.try_hit(request.addr, request.length, request.flags, out[done]);
       if (hit == Cache::Hit::yes) continue;
-      if (hit == Cache::Hit::unconfirmed && self.confirm(out[done], settled)) continue;
+      if (hit == Cache::Hit::unfinished && self.finish_hit(out[done], settled)) continue;
       if (const int failure = acquire_checked(self, request, out[done], settled)) return failure;
     }
     return 0;

@@ -12,7 +12,7 @@
 namespace rdmapin::core {
 namespace {
 
-constexpr std::array kWatchNames{"strict", "fast", "manual", "off"};
+constexpr std::array kWatchNames{"strict", "fast", "manual", "off", "hooks"};
 
 constexpr std::array kOdpNames{"off", "explicit", "implicit", "auto"};
 constexpr std::array kTransportNames{"rc", "uc", "ud", "xrc"};
@@ -61,7 +61,7 @@ bool assign_device_calls(Settings& settings, std::string_view value) {
 }
 
 constexpr std::array kSpecs{
-    SettingSpec{"watch", "strict, fast, manual or off", "strict",
+    SettingSpec{"watch", "strict, hooks, fast, manual or off", "strict",
                 "How the cache learns that memory went away",
                 assign_choice<&Settings::watch, kWatchNames>},
     SettingSpec{"max_regions", "a count, or unlimited",
@@ -156,10 +156,16 @@ Result<Settings> parse_settings(std::string_view text, EnvironmentLookup environ
     const char* value = environment(variable.c_str());
     if (value == nullptr || trim(value).empty()) continue;
     if (auto error = assign(settings, spec, variable, value)) return *error;
-    if (spec.name == "watch" && settings.watch == WatchMode::manual) {
+    if (spec.name == "watch" &&
+        (settings.watch == WatchMode::manual || settings.watch == WatchMode::hooks)) {
+      const char* mode = name_of(settings.watch);
       return invalid_argument(
-          "RDMAPIN_WATCH cannot be manual: a program with no unmap hooks would get stale keys",
-          "unset RDMAPIN_WATCH; a program that has hooks passes watch=manual in its settings");
+          fmt::format(
+              "RDMAPIN_WATCH cannot be {}: a program with no unmap hooks could get stale keys",
+              mode),
+          fmt::format(
+              "unset RDMAPIN_WATCH; a program that has hooks passes watch={} in its settings",
+              mode));
     }
   }
   return settings;

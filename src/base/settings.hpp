@@ -12,7 +12,7 @@
 
 namespace rdmapin::core {
 
-enum class WatchMode : std::uint8_t { strict, fast, manual, off };
+enum class WatchMode : std::uint8_t { strict, fast, manual, off, hooks };
 enum class DeviceCalls : std::uint8_t { background, caller };
 
 enum class OdpMode : std::uint8_t { off, explicit_ranges, implicit, automatic };

@@ -13,7 +13,7 @@ std::size_t stamps_for(const Usage& limits) {
 }
 
 Watcher* watcher_for(WatchMode mode) {
-  return mode == WatchMode::strict || mode == WatchMode::fast ? &Watcher::of_process() : nullptr;
+  return mode == WatchMode::manual || mode == WatchMode::off ? nullptr : &Watcher::of_process();
 }
 
 }  // namespace
@@ -81,7 +81,8 @@ bool Cache::retract_stable(Range range) {
   }
   if (watcher_ != nullptr) watcher_->forget(range);
   // An arena here is a neighbour that shares a page, under a stable range of its own.
-  drop_overlapping(range, true);
+  const Lock lock{mutex_};
+  drop_overlapping(range, Loss::trust);
   return true;
 }
 
@@ -105,7 +106,7 @@ rdmapin_stats Cache::stats() {
   stats.max_regions = limits_.regions;
   stats.max_bytes = limits_.bytes;
   const bool refused = watcher_ != nullptr && watcher_->refusal() != nullptr;
-  stats.watch = name_of(refused ? WatchMode::off : watch_);
+  stats.watch = name_of(refused ? WatchMode::off : watch_.load());
   return stats;
 }
 

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "base/settings.hpp"
+#include "cache/admission.hpp"
 #include "cache/device_set.hpp"
 #include "cache/entry_pool.hpp"
 #include "cache/index.hpp"
@@ -28,7 +29,8 @@ namespace rdmapin::core {
 //    checks that the entry is live and right. It takes no lock and needs no fence.
 // 2. Whoever deregisters first closes the entry, then fences all threads, then scans all holds.
 //    Either the hit sees the entry closed, or the scan sees the hold.
-// 3. Entries and index tables stay mapped until the cache is destroyed, so a lookup that is late
+// 3. Entries, summaries and index tables stay mapped until the cache is destroyed, so a lookup that
+// is late
 //    reads something wrong, which rule 1 rejects, but never something unmapped.
 // 4. mutex_ guards everything else. It is never held across an allocation, a free, a device call or
 //    a call into the watcher: the watcher's thread and rdmapin_invalidate take it, and both may run
@@ -37,6 +39,7 @@ namespace rdmapin::core {
 //    to the memory after the watch finds either that pending entry or the finished one.
 // 6. A hit looks at the entry after making sure that no event is half handled (event_phase), and,
 //    under watch=strict on memory that can be reused, that none is on its way (Watcher::settle).
+//    On its own stack, a thread makes sure of that only once (settled_stack).
 // 7. A thread inside a device call never waits for another device call, which might be its own.
 //
 // The hit is in hit.hpp and lookup.cpp, the miss in miss.cpp, and all dropping in reclaim.cpp.
@@ -53,11 +56,12 @@ class Cache final : private MemoryListener {
   ~Cache();
 
   // The common hit. Accepts any arguments; "no" means only that acquire must decide.
-  enum class Hit : std::uint8_t { yes, no, unconfirmed };
+  enum class Hit : std::uint8_t { yes, no, unfinished };
   [[gnu::always_inline]] inline Hit try_hit(const void* addr, std::uint64_t length,
                                             std::uint32_t flags, rdmapin_lease& out);
-  // Must follow an unconfirmed hit. On false the lease holds nothing.
-  [[gnu::always_inline]] inline bool confirm(const rdmapin_lease& lease, Settled& settled);
+  // Must follow an unfinished hit, which lacks its check for unmaps or has keys that are too wide
+  // for its summary. On false the lease holds nothing.
+  [[gnu::always_inline]] inline bool finish_hit(rdmapin_lease& lease, Settled& settled);
   // The range is not empty, and the flags are known ones. May throw std::bad_alloc.
   Refusal acquire(Range wanted, std::uint32_t flags, rdmapin_lease& out, Settled& settled);
   // For a lease that try_release turned down. Empty if another copy of it got there first.
@@ -134,6 +138,7 @@ class Cache final : private MemoryListener {
   bool begin(Miss& miss);
   void make_table_room(Lock& lock);
   void decide_keeping(Miss& miss);
+  Coverage watch(Miss& miss);
   Refusal register_with_retries(Miss& miss);
   Refusal register_once(Miss& miss);
   void commit(Miss& miss);
@@ -141,8 +146,15 @@ class Cache final : private MemoryListener {
   void supersede(const Entry& by);
 
   // reclaim.cpp
-  void memory_gone(Range range) noexcept override { drop_overlapping(range, false); }
-  void drop_overlapping(Range range, bool spare_arenas) noexcept;
+  void memory_gone(Range range, bool unmapped) noexcept override;
+  enum class Loss : std::uint8_t {
+    pages,            // the mapping stays, for all that is known
+    mapping,          // seen by the watcher
+    mapping_by_hook,  // announced under watch=hooks
+    trust,            // the memory is still there, and so arenas stay
+  };
+  void drop_overlapping(Range range, Loss loss);
+  bool was_hit(const Entry& entry) const;
   Entries live_overlapping(Range range) const;
   int revoke(Range range, rdmapin_lease* ending, std::uint64_t& leases_in_the_way);
   void charge(const Entry& entry);
@@ -177,7 +189,8 @@ class Cache final : private MemoryListener {
   Index index_;
 
   const std::uint64_t generation_;
-  const WatchMode watch_;
+  std::atomic<WatchMode> watch_;  // hooks turns into strict, under the lock
+  Admission admission_;
   DeviceSet devices_;
   const Rights eager_;
   const Settings settings_;

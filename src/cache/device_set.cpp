@@ -168,7 +168,7 @@ Refusal DeviceSet::register_region(const Entry& entry, std::size_t slot, rdmapin
 }
 
 Refusal DeviceSet::register_entry(Entry& entry, const JobRunner* runner, bool may_use_threads) {
-  if (!entry.table) return register_region(entry, 0, entry.hot().keys);
+  if (!entry.table) return register_region(entry, 0, entry.keys);
   auto& slots = entry.table->slots;
   std::mutex mutex;
   Refusal first;
@@ -184,7 +184,7 @@ Refusal DeviceSet::register_entry(Entry& entry, const JobRunner* runner, bool ma
   } else if (!(*runner)(slots.size(), may_use_threads, job) && !first) {
     first = {Refusal::Kind::cancelled, -ECANCELED};
   }
-  entry.hot().keys = slots[0].keys;
+  entry.keys = slots[0].keys;
   for (const KeyTable::Slot& slot : slots) first.rolled_back += slot.registered ? 1 : 0;
   return first;
 }
@@ -192,7 +192,7 @@ Refusal DeviceSet::register_entry(Entry& entry, const JobRunner* runner, bool ma
 // A region whose deregistration failed before was announced then.
 int DeviceSet::deregister_entry(Entry& entry, bool announce) {
   if (!entry.table) {
-    return deregister(0, entry.region(0), entry.hot().keys,
+    return deregister(0, entry.region(0), entry.keys,
                       announce && entry.failed_deregistrations == 0);
   }
   int failure = 0;

@@ -10,6 +10,7 @@
 
 #include "base/range.hpp"
 #include "base/rights.hpp"
+#include "cache/summary.hpp"
 #include "cache/usage.hpp"
 #include "device/device.hpp"
 
@@ -34,13 +35,6 @@ struct KeyTable {
   }
 };
 
-// A request's flags as a set of bits that an entry must grant, so that a hit judges rights,
-// ordering and unknown flags in one test. Adding the relaxed bit sets it for an ordered request,
-// and carries into the next bit for a relaxed one.
-constexpr std::uint64_t demand_of(std::uint32_t flags) {
-  return std::uint64_t{flags} + RDMAPIN_RELAXED_ORDERING;
-}
-
 // One range, registered on every device of a cache. Its memory is only ever reused for another
 // entry, so a lookup may read the atomic fields of one that it does not hold.
 struct alignas(64) Entry {
@@ -58,24 +52,13 @@ struct alignas(64) Entry {
     oversize,  // alone over a limit: outside the budget, and dropped once idle
     resident,  // an arena's: never evicted, and what it takes lowers the default limits
   };
-  static constexpr std::int32_t kDeniesAll = -1;
-  // An entry that must settle denies this flag, which marks it without a second load.
-  static constexpr std::uint32_t kSettleFirst = RDMAPIN_CACHED_ONLY;
 
-  // All that a hit reads. These lie side by side, a fixed distance after their entries, so that
-  // hits on very many entries draw nothing else into the processor's caches.
-  struct alignas(64) Hot {
-    std::atomic<std::uint64_t> begin{0};
-    std::atomic<std::uint64_t> end{0};
-    std::atomic<std::int32_t> quick_denies{kDeniesAll};  // the demands that try_hit may not serve
-    std::uint32_t stamp_index = 0;
-    rdmapin_keys keys{};  // of the first piece on device 0
-  };
-  static constexpr std::size_t kHotDistance = 16 * kKiB;
-  Hot& hot() const {
-    return *reinterpret_cast<Hot*>(reinterpret_cast<std::uint64_t>(this) + kHotDistance);
-  }
+  explicit Entry(Summary& own) : summary(own) {}
 
+  Summary& summary;
+  std::atomic<std::uint64_t> begin{0};
+  std::atomic<std::uint64_t> end{0};
+  rdmapin_keys keys{};  // of the first piece on device 0
   Entry* previous = nullptr;
   Entry* next = nullptr;
   Cache* cache = nullptr;
@@ -93,7 +76,12 @@ struct alignas(64) Entry {
   std::uint8_t failed_deregistrations = 0;
 
   Range range() const {
-    return {hot().begin.load(std::memory_order_relaxed), hot().end.load(std::memory_order_relaxed)};
+    return {begin.load(std::memory_order_relaxed), end.load(std::memory_order_relaxed)};
+  }
+  void set_range(Range range) {
+    begin.store(range.begin, std::memory_order_relaxed);
+    end.store(range.end, std::memory_order_relaxed);
+    summary.extent.store(Extent{range}, std::memory_order_relaxed);
   }
   bool budgeted() const { return account == Account::budgeted; }
   bool oversize() const { return account == Account::oversize; }
@@ -120,27 +108,42 @@ struct alignas(64) Entry {
   // The start of `wanted`, as far as one key reaches.
   rdmapin_segment segment(std::size_t device, Range wanted) const {
     const std::uint64_t number = piece_at(wanted.begin);
-    const rdmapin_keys& found =
-        table ? table->slots[device * table->pieces + number].keys : hot().keys;
+    const rdmapin_keys& found = table ? table->slots[device * table->pieces + number].keys : keys;
     const Range under_key = piece(number);
     return {wanted.pointer(), std::min(wanted.end, under_key.end) - wanted.begin,
             found.remote_base + (wanted.begin - under_key.begin), found};
   }
 
-  // Lets lookups in. Everything else must have been written.
+  // Lets lookups in. Everything else must have been written, the summary's keys too.
   void open() {
     phase.store(Phase::live, std::memory_order_release);
     if (pieces() > 1) return;
+    const bool plain = !must_settle && summary.has_keys();
     const std::uint64_t grants =
-        demand_of(rights.bits()) | RDMAPIN_SPLIT | (must_settle ? 0 : kSettleFirst);
-    hot().quick_denies.store(static_cast<std::int32_t>(~grants), std::memory_order_release);
+        demand_of(rights.bits()) | RDMAPIN_SPLIT | (plain ? Summary::kNeedsFinishing : 0);
+    summary.denies.store(static_cast<std::int32_t>(~grants), std::memory_order_release);
   }
   void close(Phase why) {
-    hot().quick_denies.store(kDeniesAll, std::memory_order_relaxed);
+    summary.denies.store(Summary::kDeniesAll, std::memory_order_relaxed);
     phase.store(why);
   }
 };
 
-static_assert(sizeof(Entry) == 64 && sizeof(Entry::Hot) == 64);
+// The start of an aligned block: this, then summaries, then their entries in the same order.
+struct alignas(Summary) SlabHeader {
+  static constexpr std::uint64_t kAlignment = 2 * kMiB;
+
+  Entry* entries = nullptr;
+
+  Summary* summaries() { return reinterpret_cast<Summary*>(this + 1); }
+};
+
+inline Entry* entry_of(const Summary* summary) {
+  const auto addr = reinterpret_cast<std::uint64_t>(summary);
+  auto* const slab = reinterpret_cast<SlabHeader*>(addr - addr % SlabHeader::kAlignment);
+  return slab->entries + (summary - slab->summaries());
+}
+
+static_assert(sizeof(Entry) == 128);
 
 }  // namespace rdmapin::core

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <list>
 
@@ -17,33 +19,33 @@ class EntryPool {
 
   explicit EntryPool(std::size_t stamp_count) : stamp_count_(stamp_count) {}
 
-  // The size of the slab that is needed before the next take, or 0.
+  // The capacity of the slab that is needed before the next take, or 0.
   std::size_t shortage() const {
     if (!free_.empty() || unused_ != slab_end_) return 0;
-    return slabs_.empty() ? kFirstSlab : std::min(2 * slabs_.back().size(), kLargestSlab);
+    return std::clamp(std::bit_ceil(made_), kFirstSlab, kLargestSlab);
   }
-  static Slab allocate(std::size_t bytes) {
+  static Slab allocate(std::size_t capacity) {
     Slab slab;
-    slab.emplace_back(bytes, ZeroPages::Use::dense);
+    ZeroPages& pages =
+        slab.emplace_back(capacity * (sizeof(Summary) + sizeof(Entry)), ZeroPages::Use::aligned);
+    // The header takes the place of one summary.
+    new (pages.as<void>()) SlabHeader{reinterpret_cast<Entry*>(pages.as<Summary>() + capacity)};
     return slab;
   }
   // Leaves the slab with the caller if another thread was quicker.
   void adopt(Slab& slab) {
     if (shortage() == 0) return;
     slabs_.splice(slabs_.end(), slab);
-    unused_ = slabs_.back().as<Entry>();
-    slab_end_ = unused_ + slabs_.back().size() / sizeof(Entry);
+    SlabHeader& header = *slabs_.back().as<SlabHeader>();
+    unused_ = header.summaries();
+    slab_end_ = reinterpret_cast<Summary*>(header.entries);
   }
 
   Entry& take() {
     if (Entry* used = free_.pop()) return *used;
-    auto* const fresh = new (unused_++) Entry;
-    new (&fresh->hot()) Entry::Hot;
-    fresh->hot().stamp_index = static_cast<std::uint32_t>(made_++ % stamp_count_);
-    // A slab is runs of entries, each followed by the run of their hot parts.
-    constexpr std::size_t kRun = Entry::kHotDistance / sizeof(Entry);
-    if (made_ % kRun == 0) unused_ += kRun;
-    return *fresh;
+    auto* const summary = new (unused_++) Summary;
+    summary->stamp_index = static_cast<std::uint32_t>(made_++ % stamp_count_);
+    return *new (entry_of(summary)) Entry{*summary};
   }
   // Its key table must be gone already: freeing is not allowed here.
   void give_back(Entry& entry) {
@@ -52,14 +54,14 @@ class EntryPool {
   }
 
  private:
-  static constexpr std::size_t kFirstSlab = 2 * Entry::kHotDistance;
-  static constexpr std::size_t kLargestSlab = 2 * kMiB;
+  static constexpr std::size_t kFirstSlab = 256;
+  static constexpr std::size_t kLargestSlab = SlabHeader::kAlignment / sizeof(Summary);
 
   const std::size_t stamp_count_;
   std::list<ZeroPages> slabs_;
   IntrusiveList<Entry> free_;
-  Entry* unused_ = nullptr;
-  Entry* slab_end_ = nullptr;
+  Summary* unused_ = nullptr;
+  Summary* slab_end_ = nullptr;
   std::size_t made_ = 0;
 };
 

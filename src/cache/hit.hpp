@@ -11,21 +11,20 @@ inline Cache::Hit Cache::try_hit(const void* addr, std::uint64_t length, std::ui
     return Hit::no;
   }
   const auto start = reinterpret_cast<std::uint64_t>(addr);
-  const Entry* const entry = index_.first_covering(start, length, reader->likely_level);
+  const auto [summary, extent] = index_.first_covering(start, length, reader->likely_level(length));
   const std::uint64_t ticket = reader->ticket();
   Hold& hold = reader->hold_for(ticket);
-  if (entry == nullptr || hold.load(std::memory_order_acquire) != 0) [[unlikely]] {
+  if (summary == nullptr || hold.load(std::memory_order_acquire) != 0) [[unlikely]] {
     return Hit::no;
   }
 
-  const std::uint64_t token = token_for(*entry, ticket);
+  const std::uint64_t token = token_for(*summary, ticket);
   hold.store(token, std::memory_order_release);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   // Sign extension makes the entry deny a demand that carried out of 32 bits.
-  const auto denies = static_cast<std::uint64_t>(
-      std::int64_t{entry->hot().quick_denies.load(std::memory_order_acquire)});
-  const Range range = entry->range();
-  if ((denies & demand_of(flags)) != 0 || range.begin > start || range.end < start + length)
+  const auto denies =
+      static_cast<std::uint64_t>(std::int64_t{summary->denies.load(std::memory_order_acquire)});
+  if ((denies & demand_of(flags)) != 0 || summary->extent.load(std::memory_order_relaxed) != extent)
       [[unlikely]] {
     hold.store(0, std::memory_order_release);
     return Hit::no;
@@ -33,14 +32,14 @@ inline Cache::Hit Cache::try_hit(const void* addr, std::uint64_t length, std::ui
 
   out.first.addr = reinterpret_cast<void*>(start);
   out.first.length = length;
-  out.first.remote_addr = entry->hot().keys.remote_base + (start - range.begin);
-  out.first.keys = entry->hot().keys;
+  out.first.remote_addr = start;
+  out.first.keys = {summary->lkey, summary->rkey, summary->handle, nullptr, extent.begin()};
   out.opaque[kHoldWord] = reinterpret_cast<std::uint64_t>(&hold);
   out.opaque[kTokenWord] = token;
-  if ((denies & Entry::kSettleFirst) != 0) [[unlikely]] {
-    return Hit::unconfirmed;
+  if ((denies & Summary::kNeedsFinishing) != 0) [[unlikely]] {
+    return Hit::unfinished;
   }
-  reader->count_hit(*entry, clock_.load(std::memory_order_relaxed), ticket);
+  reader->count_hit(*summary, clock_.load(std::memory_order_relaxed), ticket);
   return Hit::yes;
 }
 
@@ -49,14 +48,23 @@ inline bool Cache::settle_once(Settled& settled) {
   return settled == Settled::yes;
 }
 
-inline bool Cache::confirm(const rdmapin_lease& lease, Settled& settled) {
-  const Entry& entry = *entry_of(lease.opaque[kTokenWord]);
-  if (!settle_once(settled) || entry.hot().quick_denies == Entry::kDeniesAll) [[unlikely]] {
+inline bool Cache::finish_hit(rdmapin_lease& lease, Settled& settled) {
+  const Summary& summary = *summary_of(lease.opaque[kTokenWord]);
+  const Range wanted = Range::of(lease.first.addr, lease.first.length);
+  bool must_settle = true;
+  if (!summary.has_keys()) {
+    const Entry& entry = *entry_of(&summary);
+    must_settle = entry.must_settle.load(std::memory_order_relaxed);
+    lease.first.keys = entry.keys;
+    lease.first.remote_addr = entry.keys.remote_base + (wanted.begin - entry.range().begin);
+  }
+  if (must_settle && !settled_stack.covers(wanted) &&
+      (!settle_once(settled) || summary.denies == Summary::kDeniesAll)) [[unlikely]] {
     hold_of(lease)->store(0, std::memory_order_release);
     return false;
   }
   Reader& reader = *readers_[thread_number];
-  reader.count_hit(entry, clock_.load(std::memory_order_relaxed), reader.ticket());
+  reader.count_hit(summary, clock_.load(std::memory_order_relaxed), reader.ticket());
   return true;
 }
 

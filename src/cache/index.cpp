@@ -46,8 +46,7 @@ void Index::insert(Entry& entry) {
   const unsigned level = level_for(range.size());
   for (std::uint64_t at = range.begin >> level; at <= (range.end - 1) >> level; ++at, ++used_) {
     // Most lookups ask for a buffer's start, so an entry's first granule gets the first probe.
-    place(Table{table_}, reinterpret_cast<std::uint64_t>(&entry) | tag_of(hash_of(at)),
-          at == range.begin >> level);
+    place(Table{table_}, slot_for(entry, at), at == range.begin >> level);
   }
   if (entries_on_level_[level]++ == 0) levels_ |= std::uint64_t{1} << level;
 }
@@ -56,7 +55,7 @@ void Index::erase(const Entry& entry) {
   const Range range = entry.range();
   const unsigned level = level_for(range.size());
   for (std::uint64_t at = range.begin >> level; at <= (range.end - 1) >> level; ++at, --used_) {
-    remove(Table{table_}, reinterpret_cast<std::uint64_t>(&entry) | tag_of(hash_of(at)));
+    remove(Table{table_}, slot_for(entry, at));
   }
   if (--entries_on_level_[level] == 0) levels_ &= ~(std::uint64_t{1} << level);
 }

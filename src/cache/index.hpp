@@ -31,30 +31,36 @@ class Index {
     return (static_cast<unsigned>(std::bit_width(size | 1U << kFinestLevel)) - 1) & ~1U;
   }
 
-  // The first entry filed under the address on one level that covers [addr, addr + length).
-  Entry* first_covering(std::uint64_t addr, std::uint64_t length, unsigned level) const {
+  struct Candidate {
+    const Summary* summary = nullptr;
+    Extent extent;  // as it was seen
+  };
+
+  // The first entry filed under the address on one level whose summary covers the request.
+  Candidate first_covering(std::uint64_t addr, std::uint64_t length, unsigned level) const {
     const Table table{table_.load(std::memory_order_acquire)};
     std::size_t at = table.home(hash_of(addr >> level));
-    Entry* const first = entry_in(table[at].load(std::memory_order_acquire));
-    if (first == nullptr) return nullptr;
-    if (level == kFinestLevel && covers(*first, addr, length)) [[likely]] {
-      return first;
+    const Summary* summary = summary_in(table[at].load(std::memory_order_acquire));
+    if (summary == nullptr) [[unlikely]] {
+      return {};
+    }
+    Extent extent = summary->extent.load(std::memory_order_relaxed);
+    if (level == kFinestLevel && extent.covers(addr, length)) [[likely]] {
+      return {summary, extent};
     }
     // A granule often holds the start of one entry, then the end of another. Which of the two is
     // wanted cannot be predicted, so this step is arithmetic and not a branch.
-    at += static_cast<std::size_t>(addr < first->hot().begin.load(std::memory_order_relaxed));
+    at += static_cast<std::size_t>(addr < extent.begin());
     for (at &= table.mask();; at = table.after(at)) {
-      Entry* const entry = entry_in(table[at].load(std::memory_order_acquire));
-      if (entry == nullptr || covers(*entry, addr, length)) [[likely]] {
-        return entry;
+      summary = summary_in(table[at].load(std::memory_order_acquire));
+      if (summary == nullptr) [[unlikely]] {
+        return {};
+      }
+      extent = summary->extent.load(std::memory_order_relaxed);
+      if (extent.covers(addr, length)) [[likely]] {
+        return {summary, extent};
       }
     }
-  }
-
-  // False for a length that is zero or wraps.
-  static bool covers(const Entry& entry, std::uint64_t addr, std::uint64_t length) {
-    const Range range = entry.range();
-    return range.begin <= addr && addr < range.end && length - 1 < range.end - addr;
   }
 
   // Calls `visit` for the entries that may contain the address, finest level first, until it
@@ -101,12 +107,10 @@ class Index {
   const ZeroPages* grow(ZeroPages& larger);
 
  private:
-  // A slot is an entry's address, with the top of its hash in the bits that the address leaves
-  // free. That places a slot, and rules most out, without touching the entry.
+  // A slot is the address of an entry's summary, with the top of its hash in the bits that the
+  // address leaves free. That places a slot, and rules most out, without touching the entry.
   using Slot = std::atomic<std::uint64_t>;
-  static constexpr std::uint64_t kAddressBits = 0x0000'ffff'ffff'ffc0;
-  static constexpr int kHashBitsAbove = 16;
-  static constexpr int kHashBits = kHashBitsAbove + 6;
+  static constexpr int kHashBits = std::popcount(~Summary::kAddressBits);
   static constexpr int kFirstTableBits = 9;
 
   // The slots' address and the hash's shift in one word, so that a lookup gets a matching pair.
@@ -124,16 +128,16 @@ class Index {
 
   // Multiplying by 2^64 / phi spreads evenly spaced buffers with almost no collisions.
   static std::uint64_t hash_of(std::uint64_t granule) { return granule * 0x9e37'79b9'7f4a'7c15; }
-  static Entry* entry_in(std::uint64_t slot) {
-    return reinterpret_cast<Entry*>(slot & kAddressBits);
+  static const Summary* summary_in(std::uint64_t slot) {
+    return reinterpret_cast<const Summary*>(slot & Summary::kAddressBits);
   }
-  static std::uint64_t tag_of(std::uint64_t hash) {
-    return (hash >> (64 - kHashBitsAbove) << (64 - kHashBitsAbove)) |
-           (hash >> (64 - kHashBits) & 0x3f);
-  }
+  // The free bits are the top 16 and the lowest 5.
+  static std::uint64_t tag_of(std::uint64_t hash) { return hash >> 48 << 48 | (hash >> 43 & 0x1f); }
   static std::uint64_t hash_in(std::uint64_t slot) {
-    return (slot >> (64 - kHashBitsAbove) << (64 - kHashBitsAbove)) | (slot & 0x3f)
-                                                                          << (64 - kHashBits);
+    return slot >> 48 << 48 | (slot & 0x1f) << 43;
+  }
+  static std::uint64_t slot_for(const Entry& entry, std::uint64_t granule) {
+    return reinterpret_cast<std::uint64_t>(&entry.summary) | tag_of(hash_of(granule));
   }
 
   template <class Visit>
@@ -143,7 +147,9 @@ class Index {
     for (std::size_t at = table.home(hash);; at = table.after(at)) {
       const std::uint64_t slot = table[at].load(std::memory_order_acquire);
       if (slot == 0) return false;
-      if ((slot & ~kAddressBits) == tag_of(hash) && visit(*entry_in(slot))) return true;
+      if ((slot & ~Summary::kAddressBits) == tag_of(hash) && visit(*entry_of(summary_in(slot)))) {
+        return true;
+      }
     }
   }
 

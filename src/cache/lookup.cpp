@@ -35,7 +35,7 @@ Cache::Found Cache::look_up(Reader& reader, Range wanted, std::uint32_t flags, r
   Found found = Found::no;
   index_.any_near(wanted.begin, wanted.size(), [&](const Entry& entry) {
     if (!entry.range().covers(wanted)) return false;
-    const std::uint64_t token = token_for(entry, reader.ticket());
+    const std::uint64_t token = token_for(entry.summary, reader.ticket());
     if (can_fence_) {
       hold.store(token, std::memory_order_release);
       std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -44,7 +44,7 @@ Cache::Found Cache::look_up(Reader& reader, Range wanted, std::uint32_t flags, r
     }
     bool usable = entry.phase == Entry::Phase::live;
     // Even for an entry that lacks a right: an upgrade carries its rights over only if it is fresh.
-    if (usable && entry.must_settle) {
+    if (usable && entry.must_settle && !settled_stack.covers(wanted)) {
       usable = settle_once(settled) && entry.phase == Entry::Phase::live;
       if (settled == Settled::no) found = Found::unsettled;
     }
@@ -53,8 +53,8 @@ Cache::Found Cache::look_up(Reader& reader, Range wanted, std::uint32_t flags, r
       return false;
     }
     fill(out, entry, wanted, hold, token);
-    reader.likely_level = Index::level_for(entry.range().size());
-    reader.count_hit(entry, clock_.load(std::memory_order_relaxed), reader.ticket());
+    reader.note_level(wanted.size(), entry);
+    reader.count_hit(entry.summary, clock_.load(std::memory_order_relaxed), reader.ticket());
     found = Found::yes;
     return true;
   });

@@ -23,6 +23,7 @@ struct Cache::Miss {
   Entry* entry = nullptr;
   bool stable = false;
   bool upgrade = false;
+  bool passed_over = false;
   bool unusable = false;
   std::optional<std::chrono::steady_clock::time_point> waiting_until;
 
@@ -97,6 +98,7 @@ std::optional<Refusal> Cache::serve(Miss& miss, rdmapin_lease& out) {
     return refusal;
   }
   commit(miss);
+  if (miss.passed_over) admission_.note_passed_over(miss.layout.range.size());
   const bool unshared = !miss.shareable();
   fill(out, *miss.entry, miss.wanted, *miss.hold, *miss.hold | (unshared ? kUnsharedLease : 0));
   out.opaque[kMissedWord] = 1;
@@ -123,8 +125,8 @@ void Cache::make_table_room(Lock& lock) {
     lock.lock();
   };
   for (;;) {
-    if (const std::size_t slab_bytes = pool_.shortage()) {
-      grow([&] { return EntryPool::allocate(slab_bytes); }, [&](auto& slab) { pool_.adopt(slab); });
+    if (const std::size_t capacity = pool_.shortage()) {
+      grow([&] { return EntryPool::allocate(capacity); }, [&](auto& slab) { pool_.adopt(slab); });
     } else if (!recency_.has_room(pending_count_ + 1)) {
       const std::size_t bytes = recency_.next_bytes();
       grow(
@@ -183,8 +185,7 @@ bool Cache::begin(Miss& miss) {
   }
 
   Entry& entry = pool_.take();
-  entry.hot().begin.store(range.begin, std::memory_order_relaxed);
-  entry.hot().end.store(range.end, std::memory_order_relaxed);
+  entry.set_range(range);
   entry.cache = this;
   entry.table = std::move(miss.table);
   entry.page_shift = static_cast<std::uint8_t>(std::countr_zero(miss.layout.page.bytes()));
@@ -201,23 +202,37 @@ bool Cache::begin(Miss& miss) {
   pending_.push(entry);
   ++pending_count_;
   miss.entry = &entry;
-  miss.hold->store(token_for(entry, miss.reader.ticket()), std::memory_order_release);
+  miss.hold->store(token_for(entry.summary, miss.reader.ticket()), std::memory_order_release);
   miss.reader.count_miss();
   return true;
+}
+
+Coverage Cache::watch(Miss& miss) {
+  if (watcher_ == nullptr) return {Coverage::Kind::unwatched, "watch=off keeps nothing"};
+  const Range pages = miss.layout.range.whole_pages(base_page());
+  const bool writes = Rights{miss.flags}.writes();
+  const bool must_settle = watch_ == WatchMode::strict;
+  if (const auto known = watcher_->known_coverage(pages, writes, must_settle)) return *known;
+  if (admission_.admits(miss.layout.range.size()))
+    return watcher_->watch(pages, writes, must_settle);
+  miss.passed_over = true;
+  return {Coverage::Kind::unwatched,
+          "buffers of this size keep being unmapped after one use, so few of them are watched"};
 }
 
 void Cache::decide_keeping(Miss& miss) {
   // The card itself follows changes to on-demand memory.
   if (miss.layout.paging != Paging::pinned) return;
   if (!miss.shareable() || miss.stable || watch_ == WatchMode::manual) return;
-  Coverage coverage{Coverage::Kind::unwatched, "watch=off keeps nothing"};
-  if (watcher_ != nullptr) {
-    coverage = watcher_->watch(miss.layout.range.whole_pages(base_page()),
-                               Rights{miss.flags}.writes(), watch_ == WatchMode::strict);
-  }
+  const Coverage coverage = watch(miss);
   miss.unusable = coverage.kind == Coverage::Kind::unusable;
   if (coverage.kind == Coverage::Kind::watched_reusable && watch_ == WatchMode::strict) {
     miss.entry->must_settle.store(true, std::memory_order_relaxed);
+    watcher_->settle_own_stack();
+  } else if (coverage.kind == Coverage::Kind::watched_reusable && watch_ == WatchMode::hooks) {
+    // A late event about earlier memory here must find this entry pending, or it would seem to be
+    // one that the hooks had missed.
+    watcher_->settle();
   } else if (coverage.kind == Coverage::Kind::unwatched) {
     miss.uncached_reason = coverage.reason;
     const Lock lock{mutex_};
@@ -303,10 +318,11 @@ void Cache::commit(Miss& miss) {
     if (entry.resident()) entry.last_use = kUnlimited;
     if (entry.oversize()) ++oversize_count_;
     supersede(entry);
+    entry.summary.set_keys(entry.keys, entry.range().begin);
     entry.open();
     index_.insert(entry);
     recency_.insert(entry);
-    miss.reader.likely_level = Index::level_for(entry.range().size());
+    miss.reader.note_level(miss.wanted.size(), entry);
   } else {
     entry.phase = Entry::Phase::unshared;
     if (!miss.exact()) {

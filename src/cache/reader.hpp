@@ -13,16 +13,17 @@
 
 namespace rdmapin::core {
 
-// A reference to an entry: 0, or the entry's address under a ticket that tells a lease from a stale
-// copy of an earlier one. Only the reader's thread fills a hold; any thread may clear it.
+// A reference to an entry: 0, or its summary's address under a ticket that tells a lease from a
+// stale copy of an earlier one. Only the reader's thread fills a hold; any thread may clear it.
 using Hold = std::atomic<std::uint64_t>;
 
-inline std::uint64_t token_for(const Entry& entry, std::uint64_t ticket) {
-  return reinterpret_cast<std::uint64_t>(&entry) | ticket << 48;
+inline std::uint64_t token_for(const Summary& summary, std::uint64_t ticket) {
+  return reinterpret_cast<std::uint64_t>(&summary) | ticket << 48;
 }
-inline Entry* entry_of(std::uint64_t token) {
-  return reinterpret_cast<Entry*>(token & 0x0000'ffff'ffff'ffc0);
+inline const Summary* summary_of(std::uint64_t token) {
+  return reinterpret_cast<const Summary*>(token & Summary::kAddressBits);
 }
+inline Entry* entry_of(std::uint64_t token) { return entry_of(summary_of(token)); }
 
 // All that one thread's hits on one cache write: holds, a count, and when each entry was last used.
 // It stays with the cache when its thread exits, and passes to the next thread with that number.
@@ -44,16 +45,16 @@ class alignas(64) Reader {
   }
 
   // Each of these ends the turn.
-  void count_hit(const Entry& entry, std::uint64_t now, std::uint64_t turn) {
-    stamps()[entry.hot().stamp_index].store(now + static_cast<std::uint16_t>(turn),
-                                            std::memory_order_relaxed);
+  void count_hit(const Summary& summary, std::uint64_t now, std::uint64_t turn) {
+    stamps()[summary.stamp_index].store(now + static_cast<std::uint16_t>(turn),
+                                        std::memory_order_relaxed);
     hits_.store(hits() + 1, std::memory_order_relaxed);
   }
   void count_miss() { ++other_turns_; }
 
   std::uint64_t hits() const { return hits_.load(std::memory_order_relaxed); }
   std::uint64_t last_use(const Entry& entry) const {
-    return stamps()[entry.hot().stamp_index].load(std::memory_order_relaxed);
+    return stamps()[entry.summary.stamp_index].load(std::memory_order_relaxed);
   }
 
   // From any thread. Returns the number of holds that it looked at.
@@ -66,8 +67,11 @@ class alignas(64) Reader {
     return seen;
   }
 
-  // The level of the index that served the latest hit, and is tried first for the next.
-  unsigned likely_level = Index::kFinestLevel;
+  // The level of the index that served the latest request of about this length, and is tried first.
+  unsigned likely_level(std::uint64_t length) const { return levels_[magnitude(length)]; }
+  void note_level(std::uint64_t length, const Entry& entry) {
+    levels_[magnitude(length)] = static_cast<std::uint8_t>(Index::level_for(entry.range().size()));
+  }
 
  private:
   // Leases point into a ring, so one that is outgrown stays.
@@ -78,6 +82,12 @@ class alignas(64) Reader {
 
   explicit Reader(ZeroPages storage) : storage_(std::move(storage)) {
     holds_ = first_holds_.data();
+    for (unsigned bits = 0; bits < 64; ++bits)
+      levels_[bits] = static_cast<std::uint8_t>(Index::level_for(1UL << bits));
+  }
+
+  static std::size_t magnitude(std::uint64_t length) {
+    return 63 ^ static_cast<unsigned>(__builtin_clzl(length | 1));
   }
 
   // They follow the reader in its pages, which saves a hit one load.
@@ -102,6 +112,7 @@ class alignas(64) Reader {
   std::uint64_t mask_ = kFirstHolds - 1;
   std::uint64_t lap_ = 0;
   std::uint64_t skipped_in_lap_ = 0;
+  std::array<std::uint8_t, 64> levels_{};
   std::array<Hold, kFirstHolds> first_holds_{};
 
   alignas(64) std::atomic<Ring*> rings_{nullptr};

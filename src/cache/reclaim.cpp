@@ -60,18 +60,42 @@ void Cache::wake_janitor() {
 
 void Cache::invalidate(Range range) noexcept {
   if (watcher_ != nullptr) watcher_->forget(range);
-  memory_gone(range);
+  const Lock lock{mutex_};
+  drop_overlapping(range,
+                   settings_.watch == WatchMode::hooks ? Loss::mapping_by_hook : Loss::pages);
 }
 
-void Cache::drop_overlapping(Range range, bool spare_arenas) noexcept {
+void Cache::memory_gone(Range range, bool unmapped) noexcept {
   const Lock lock{mutex_};
+  const std::uint64_t before = stats_.invalidations;
+  drop_overlapping(range, unmapped ? Loss::mapping : Loss::pages);
+  if (unmapped && watch_ == WatchMode::hooks && stats_.invalidations != before) {
+    // The caller's hooks missed this one. What was kept on trust in them must be kept afresh.
+    watch_ = WatchMode::strict;
+    drop_overlapping(Range::everything(), Loss::trust);
+  }
+}
+
+// A stamp from an earlier entry in its place is older than this entry.
+bool Cache::was_hit(const Entry& entry) const {
+  return std::any_of(all_readers_.begin(), all_readers_.end(), [&](const Reader& reader) {
+    return reader.last_use(entry) >= entry.last_use;
+  });
+}
+
+void Cache::drop_overlapping(Range range, Loss loss) {
+  const auto spared = [&](const Entry& entry) { return loss == Loss::trust && entry.resident(); };
   for (Entry& entry : pending_) {
-    if (entry.range().overlaps(range)) entry.phase = Entry::Phase::doomed;
+    if (entry.range().overlaps(range) && !spared(entry)) entry.phase = Entry::Phase::doomed;
   }
   const Entries gone = live_overlapping(range);
   if (gone.empty()) return;
+  if (loss == Loss::mapping || loss == Loss::mapping_by_hook) {
+    const Entry& sample = *gone.begin();
+    admission_.note_unmapped(sample.range().size(), was_hit(sample));
+  }
   for (Entry& entry : gone) {
-    if (spare_arenas && entry.resident()) continue;
+    if (spared(entry)) continue;
     kill(entry);
     ++stats_.invalidations;
   }

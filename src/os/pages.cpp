@@ -20,11 +20,11 @@ std::uint64_t physical_memory() {
 
 ZeroPages::ZeroPages(std::size_t bytes, Use use) : size_(*base_page().round_up(bytes)) {
   const bool huge = use == Use::dense && size_ >= kTransparentHugePage.bytes();
-  const std::size_t slack = huge ? kTransparentHugePage.bytes() : 0;
+  const std::size_t slack = huge || use == Use::aligned ? kTransparentHugePage.bytes() : 0;
   data_ = mmap(nullptr, size_ + slack, PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (data_ == MAP_FAILED) throw std::bad_alloc{};
-  if (huge) {
+  if (slack != 0) {
     auto* const mapped = static_cast<char*>(data_);
     const auto start = reinterpret_cast<std::uint64_t>(mapped);
     const std::size_t lead = *kTransparentHugePage.round_up(start) - start;

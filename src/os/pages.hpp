@@ -16,7 +16,8 @@ class ZeroPages {
  public:
   enum class Use : std::uint8_t {
     sparse,         // mostly never touched
-    dense,          // read at random by hits: worth huge pages when large
+    aligned,        // sparse, at a multiple of 2 MiB
+    dense,          // read at random by hits: on aligned huge pages from 2 MiB
     wiped_on_fork,  // sparse, and all zero again in a child
   };
 

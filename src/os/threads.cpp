@@ -36,6 +36,19 @@ std::thread start_quiet_thread(const char* name, std::function<void()> body) {
   }};
 }
 
+Range own_stack() {
+  pthread_attr_t attributes;
+  if (raw_syscall(SYS_gettid) == raw_syscall(SYS_getpid) ||
+      pthread_getattr_np(pthread_self(), &attributes) != 0) {
+    return {};
+  }
+  void* lowest = nullptr;
+  std::size_t size = 0;
+  pthread_attr_getstack(&attributes, &lowest, &size);
+  pthread_attr_destroy(&attributes);
+  return Range::of(lowest, size);
+}
+
 bool can_fence_all_threads() {
   return raw_syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
 }

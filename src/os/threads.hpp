@@ -3,10 +3,15 @@
 #include <functional>
 #include <thread>
 
+#include "base/range.hpp"
+
 namespace rdmapin::core {
 
 // Starts a thread that never takes the program's signals. Throws as std::thread does.
 std::thread start_quiet_thread(const char* name, std::function<void()> body);
+
+// Empty on the main thread, and if it cannot be found out. May allocate.
+Range own_stack();
 
 // Whether fence_all_threads works here. Sandboxes and kernels before 4.14 refuse it.
 bool can_fence_all_threads();

@@ -2,7 +2,9 @@
 
 #include <system_error>
 
+#include "os/malloc_heap.hpp"
 #include "os/process.hpp"
+#include "os/threads.hpp"
 
 namespace rdmapin::core {
 namespace {
@@ -64,6 +66,13 @@ void Watcher::unsubscribe(MemoryListener& listener) {
 bool Watcher::settle_if_started() {
   const std::lock_guard control{control_};
   return reader_ && reader_->settle();
+}
+
+void Watcher::settle_own_stack() {
+  static constinit thread_local bool tried = false;
+  if (std::exchange(tried, true)) return;
+  const Range stack = own_stack();
+  if (!stack.empty() && settle()) settled_stack = stack;
 }
 
 const char* Watcher::start() {
@@ -148,7 +157,7 @@ void Watcher::handle(const Userfaultfd::Event& event) {
     maybe_watched_.remove(event.range);
   }
   if (!event.moved_to.empty()) maybe_watched_.add({event.moved_to});
-  for (MemoryListener& listener : listeners_) listener.memory_gone(event.range);
+  for (MemoryListener& listener : listeners_) listener.memory_gone(event.range, event.unmapped);
 }
 
 std::optional<Coverage> Watcher::known_coverage(Range pages, bool for_writing, bool must_settle) {
@@ -163,9 +172,9 @@ std::optional<Coverage> Watcher::known_coverage(Range pages, bool for_writing, b
 }
 
 Coverage Watcher::watch(Range pages, bool for_writing, bool must_settle) {
-  if (const auto known = known_coverage(pages, for_writing, must_settle)) return *known;
-
   const std::lock_guard control{control_};
+  // Another thread may have been watching it meanwhile.
+  if (const auto known = known_coverage(pages, for_writing, must_settle)) return *known;
   if (const char* reason = start()) return {Coverage::Kind::unwatched, reason};
   if (!mappings_ || !mappings_->available()) mappings_.emplace();
   const auto mappings = mappings_->overlapping(pages);
@@ -184,11 +193,11 @@ Coverage Watcher::watch(Range pages, bool for_writing, bool must_settle) {
       .value_or(Coverage{Coverage::Kind::unwatched, kChanging});
 }
 
-// The allocator holds its lock until the heap's event is read; the main stack and the executable's
+// The allocator holds its lock until a heap's event is read; the main stack and the executable's
 // data are never handed out again.
 bool Watcher::reusable(const Mapping& mapping) const {
   return mapping.name != "[heap]" && mapping.name != "[stack]" &&
-         !executable_.covers(mapping.range);
+         !executable_.covers(mapping.range) && !is_first_heap_of_own_arena(mapping.range);
 }
 
 const char* Watcher::obstacle(const Mapping& mapping, bool must_settle) {
@@ -230,10 +239,11 @@ const char* Watcher::watch_mapping(Mapping mapping, Range pages) {
     if (refused == -EBUSY) return "another userfaultfd already watches this memory";
     if (refused != 0) return "userfaultfd on this kernel cannot watch this kind of memory";
 
+    const bool may_be_reused = reusable(mapping);
     std::unique_lock state{state_};
     const Range intact = mapping.range.intersection(intact_);
     if (!intact.covers(mapping.range.intersection(pages))) continue;
-    watched_.add({intact, mapping.writable, reusable(mapping)});
+    watched_.add({intact, mapping.writable, may_be_reused});
     state.unlock();
     watch_reservation_after(mapping.range);
     return nullptr;

@@ -16,7 +16,8 @@ namespace rdmapin::core {
 // Is told which ranges went away, under the rules of EventReader's handler.
 class MemoryListener {
  public:
-  virtual void memory_gone(Range range) noexcept = 0;
+  // Unless it was unmapped, the mapping stays and only its pages went.
+  virtual void memory_gone(Range range, bool unmapped) noexcept = 0;
 
  protected:
   ~MemoryListener() = default;
@@ -38,6 +39,10 @@ struct Coverage {
   const char* reason = "";  // why it is unwatched
 };
 
+// This thread's stack, once every unmap from before the thread began has been handled. A running
+// thread's stack stays mapped, so from then on its own lookups there need not settle.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local Range settled_stack;
+
 // Decides which memory can be watched, watches it, and tells the listeners when it goes. There is
 // one for the process, since a mapping can belong to only one userfaultfd. It starts at the first
 // watched range, and stops with the last listener.
@@ -53,8 +58,13 @@ class Watcher {
   // `must_settle` leaves reusable memory unwatched on kernels where settle() is unsound.
   Coverage watch(Range pages, bool for_writing, bool must_settle);
 
-  // Only after watch() has answered watched_reusable.
+  // The same with no system call, if all of it is watched already.
+  std::optional<Coverage> known_coverage(Range pages, bool for_writing, bool must_settle);
+
+  // These two only after watch() has answered watched_reusable.
   [[gnu::always_inline]] bool settle() { return reader_->settle(); }
+  // Sets settled_stack, at a thread's first call. May allocate.
+  void settle_own_stack();
   // At any time; false if nothing is watched yet.
   bool settle_if_started();
 
@@ -66,7 +76,6 @@ class Watcher {
   const char* refusal() const { return refusal_; }
 
  private:
-  std::optional<Coverage> known_coverage(Range pages, bool for_writing, bool must_settle);
   const char* start();
   void stop();
   void unwatch_everything();

@@ -46,7 +46,7 @@ TEST_F(Settings, ABadValueIsShownAsTextWithTheValuesAllowed) {
   EXPECT_TRUE(refused("watch={}\x1b[2J"));
 
   EXPECT_TRUE(mentions(rdmapin_last_error()->message, "{}\\x1b[2J"));
-  EXPECT_TRUE(mentions(rdmapin_last_error()->remedy, "strict, fast, manual or off"));
+  EXPECT_TRUE(mentions(rdmapin_last_error()->remedy, "strict, hooks, fast, manual or off"));
 }
 
 }  // namespace

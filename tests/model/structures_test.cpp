@@ -29,13 +29,12 @@ class Structures : public testing::TestWithParam<std::uint64_t> {
   }
 
   Entry& add_entry(Range range) {
-    if (const std::size_t bytes = pool_.shortage()) {
-      EntryPool::Slab slab = EntryPool::allocate(bytes);
+    if (const std::size_t capacity = pool_.shortage()) {
+      EntryPool::Slab slab = EntryPool::allocate(capacity);
       pool_.adopt(slab);
     }
     Entry& entry = *entries.emplace_back(&pool_.take());
-    entry.hot().begin = range.begin;
-    entry.hot().end = range.end;
+    entry.set_range(range);
     return entry;
   }
 
@@ -94,7 +93,7 @@ TEST_P(Structures, TheIndexFindsWhatAScanOfAllEntriesFinds) {
 
     found.clear();
     index.any_near(wanted.begin, wanted.size(), [&](Entry& entry) {
-      if (Index::covers(entry, wanted.begin, wanted.size())) found.push_back(&entry);
+      if (entry.range().covers(wanted)) found.push_back(&entry);
       return false;
     });
     found = sorted(found);
@@ -102,9 +101,13 @@ TEST_P(Structures, TheIndexFindsWhatAScanOfAllEntriesFinds) {
     ASSERT_EQ(found, sorted(covering)) << "step " << step;
 
     for (const Entry* entry : covering) {
-      const unsigned level = Index::level_for(entry->range().size());
-      Entry* const first = index.first_covering(wanted.begin, wanted.size(), level);
-      ASSERT_TRUE(std::binary_search(found.begin(), found.end(), first)) << "step " << step;
+      const Range range = entry->range();
+      const Summary* const first =
+          index.first_covering(wanted.begin, wanted.size(), Index::level_for(range.size())).summary;
+      // A summary leaves out what is not whole pages.
+      if (first == nullptr && (range.begin | range.end) % (4 * kKiB) != 0) continue;
+      ASSERT_TRUE(std::binary_search(found.begin(), found.end(), entry_of(first)))
+          << "step " << step;
     }
   }
 }

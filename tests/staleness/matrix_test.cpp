@@ -34,6 +34,8 @@ TEST_P(Matrix, EveryWayOfFreeingMemoryLeavesFreshKeys) { expect_all_fresh("watch
 
 TEST_P(Matrix, FastIsFreshTooWhereNothingRaces) { expect_all_fresh("watch=fast"); }
 
+TEST_P(Matrix, SoAreHooksThatMissEverything) { expect_all_fresh("watch=hooks"); }
+
 TEST_P(Matrix, EveryWayLeavesAStaleKeyWhenNobodyWatches) { expect_all_stale_when_unwatched(); }
 
 TEST_P(Matrix, PrivateHugePagesAreKeptAndStayFresh) {

@@ -1,5 +1,7 @@
 rdmapin_add_test(watch GUEST LIBRARIES rdmapin_test_support SOURCES
+  admission_test.cpp
   freshness_test.cpp
+  hooks_test.cpp
   modes_test.cpp
   stable_test.cpp)
 

@@ -1,7 +1,10 @@
+#include <malloc.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
+#include <cstring>
+#include <thread>
 
 #include "support/child.hpp"
 #include "support/fixtures.hpp"
@@ -13,7 +16,7 @@ namespace {
 using Watching = CachingTest;
 
 TEST_F(Watching, StatisticsNameTheMode) {
-  for (const std::string mode : {"strict", "fast", "manual", "off"}) {
+  for (const std::string mode : {"strict", "hooks", "fast", "manual", "off"}) {
     const Cache cache{device.get(), ("watch=" + mode).c_str()};
     cache.use(buffer.all());
     EXPECT_EQ(cache.stats().watch, mode);
@@ -127,6 +130,52 @@ TEST_F(HitCost, IsNoSystemCallOnTheHeapTheMainStackOrAStableRange) {
   EXPECT_EQ(calls_in_hits(cache, stack), 0U);
   EXPECT_EQ(calls_in_hits(cache, buffer.all()), 0U);
   EXPECT_EQ(device.registrations(), 3U);
+}
+
+TEST_F(HitCost, IsNoSystemCallUnderHooksUntilTheyMissAnUnmap) {
+  const Cache cache{device.get(), "watch=hooks"};
+  EXPECT_EQ(calls_in_hits(cache, buffer.all()), 0U);
+
+  buffer.replace();
+
+  EXPECT_EQ(calls_in_hits(cache, buffer.all()), kHits);
+}
+
+TEST_F(HitCost, IsNoSystemCallOnAThreadsOwnStackButOneOnAnothers) {
+  const Cache cache{device.get()};
+  const auto this_stack = [] {
+    return Memory{static_cast<std::byte*>(__builtin_frame_address(0)), 8};
+  };
+
+  EXPECT_EQ(calls_in([&] { cache.use(this_stack()); }), 0U);
+  std::thread{[&] { EXPECT_EQ(calls_in_hits(cache, this_stack()), kHits); }}.join();
+}
+
+TEST_F(HitCost, IsNoSystemCallInTheFirstHeapOfAThreadsArena) {
+  const Cache cache{device.get()};
+  std::vector<std::byte> block;
+  const std::size_t before = mallinfo2().uordblks;
+  std::thread{[&] {
+    block.resize(pages(8));
+    cache.use(block);
+  }}.join();
+  if (mallinfo2().uordblks == before) GTEST_SKIP() << "the allocator is not glibc's";
+
+  EXPECT_EQ(calls_in_hits(cache, block), 0U);
+}
+
+TEST_F(HitCost, IsOneSystemCallInAMappingThatOnlyLooksLikeAnArena) {
+  constexpr std::uint64_t kAlignment = 64 << 20;
+  const Mapping room{2 * kAlignment};
+  const Memory aligned =
+      room.bytes(-reinterpret_cast<std::uint64_t>(room.data()) % kAlignment, pages(4));
+  protect(room.all(), PROT_NONE);
+  protect(aligned, PROT_READ | PROT_WRITE);
+  const std::array<std::uint64_t, 4> header{reinterpret_cast<std::uint64_t>(aligned.data()) + 48, 0,
+                                            pages(4), pages(4)};
+  std::memcpy(aligned.data(), header.data(), sizeof header);
+
+  EXPECT_EQ(calls_in_hits(Cache{device.get()}, aligned), kHits);
 }
 
 TEST_F(HitCost, IsOneSystemCallElsewhereWhenStrict) {

@@ -33,13 +33,14 @@ void return_free_memory() {
   if (auto* glibc = find<int(std::size_t)>("malloc_trim")) glibc(0);
 }
 
-void free_and_allocate(Trial& trial, std::size_t size) {
+void free_and_allocate(Trial& trial, std::size_t size, bool below_another = false) {
   constexpr std::size_t kTries = 16;
   std::vector<Block> others;
   others.reserve(kTries);
   // After its first free of a size, glibc may take that size from somewhere else.
   *static_cast<volatile std::byte*>(allocate(size).get()) = {};
   Block block = allocate(size);
+  if (below_another) others.push_back(allocate(size));
   // In the middle, away from the allocator's own records.
   const Memory window = window_in(Memory{block.get(), size}.subspan(size / 2));
   const auto address = reinterpret_cast<std::uintptr_t>(window.data());
@@ -62,6 +63,15 @@ void by_medium_free(Trial& trial) { free_and_allocate(trial, std::size_t{4} << 2
 
 // Above the size up to which glibc may learn to use its heap instead.
 void by_large_free(Trial& trial) { free_and_allocate(trial, std::size_t{40} << 20); }
+
+// glibc purges the inside of a thread's heap on request, but not its top.
+void by_free_on_a_thread(Trial& trial) {
+  on_new_thread([&] {
+    // The small blocks that this needs must not be cut from the freed one later.
+    return_free_memory();
+    free_and_allocate(trial, 12 * window_bytes(), true);
+  });
+}
 
 void by_brk(Trial& trial) {
   for (int attempt = 0; attempt < 4; ++attempt) {
@@ -106,6 +116,7 @@ std::vector<Way> allocator_ways() {
       {"free-small", "free of a small block, a purge, then malloc", by_small_free},
       {"free-medium", "free of 4 MiB, a purge, then malloc", by_medium_free},
       {"free-large", "free of 40 MiB, a purge, then malloc", by_large_free},
+      {"free-thread", "the same for a small block of another thread", by_free_on_a_thread},
       {"brk", "the heap shrinks and grows again", by_brk},
       {"thread-stack", "a finished thread's stack is reused", by_thread_exit},
   };

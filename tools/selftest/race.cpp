@@ -37,6 +37,11 @@ class Race {
   // False once the race is over.
   bool use(Memory memory) {
     if (!trial_.is_fresh(memory)) stale_ = true;
+    // A cache stops watching buffers that never hit, and then there would be no race.
+    rdmapin_lease again;
+    if (rdmapin_acquire(trial_.cache(), memory.data(), 1, RDMAPIN_CACHED_ONLY, &again) == 0) {
+      rdmapin_release(&again);
+    }
     ++rounds_;
     return !stale_ && (Clock::now() < deadline_ || rounds_ < least_rounds_);
   }
