@@ -100,14 +100,19 @@ add_library(rdmapin_objects OBJECT
   cache/admission.cpp
   cache/cache.cpp
   cache/device_set.cpp
+  cache/eviction.cpp
   cache/index.cpp
+  cache/invalidation.cpp
   cache/janitor.cpp
+  cache/keeping.cpp
   cache/lookup.cpp
   cache/miss.cpp
   cache/paging_policy.cpp
   cache/reader.cpp
   cache/recency.cpp
   cache/reclaim.cpp
+  cache/retry.cpp
+  cache/revocation.cpp
   cache/siblings.cpp
   cache/thread_number.cpp
   memory/address_space.cpp

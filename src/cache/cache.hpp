@@ -42,7 +42,7 @@ namespace rdmapin::core {
 //    On its own stack, a thread makes sure of that only once (settled_stack).
 // 7. A thread inside a device call never waits for another device call, which might be its own.
 //
-// The hit is in hit.hpp and lookup.cpp, the miss in miss.cpp, and all dropping in reclaim.cpp.
+// The hit is in hit.hpp. The private functions below are grouped by the file that has them.
 class Cache final : private MemoryListener {
  public:
   // Lets the acquires of one call share one check for unmaps on their way.
@@ -137,43 +137,54 @@ class Cache final : private MemoryListener {
   std::optional<Refusal> serve(Miss& miss, rdmapin_lease& out);
   bool begin(Miss& miss);
   void make_table_room(Lock& lock);
-  void decide_keeping(Miss& miss);
-  Coverage watch(Miss& miss);
-  Refusal register_with_retries(Miss& miss);
-  Refusal register_once(Miss& miss);
   void commit(Miss& miss);
   void abandon(Miss& miss);
   void supersede(const Entry& by);
 
-  // reclaim.cpp
-  void memory_gone(Range range, bool unmapped) noexcept override;
+  // keeping.cpp
+  void decide_keeping(Miss& miss);
+  Coverage watch(Miss& miss);
+
+  // retry.cpp
+  Refusal register_with_retries(Miss& miss);
+  Refusal register_once(Miss& miss);
+
+  // invalidation.cpp
   enum class Loss : std::uint8_t {
     pages,            // the mapping stays, for all that is known
     mapping,          // seen by the watcher
     mapping_by_hook,  // announced under watch=hooks
     trust,            // the memory is still there, and so arenas stay
   };
+  void memory_gone(Range range, bool unmapped) noexcept override;
   void drop_overlapping(Range range, Loss loss);
-  bool was_hit(const Entry& entry) const;
   Entries live_overlapping(Range range) const;
+  bool was_hit(const Entry& entry) const;
+
+  // revocation.cpp
   int revoke(Range range, rdmapin_lease* ending, std::uint64_t& leases_in_the_way);
+
+  // eviction.cpp
   void charge(const Entry& entry);
   void discharge(const Entry& entry);
+  bool over_budget() const;
+  Usage usage_after_reaping() const;
+  void evict_until(const Usage& target);
+  void keep_within_budget(Lock& lock);
+  bool shed(Usage amount);
+  int drop_idle(const Usage& target, bool must_finish);
+  Janitor::Outcome sweep();
+
+  // reclaim.cpp
   void kill(Entry& entry);
   void bury(Entry& entry);
   void scan_holds();
   bool held(const Entry& entry) const { return entry.held_in_scan == scans_; }
   bool fence_readers();
-  bool over_budget() const;
-  Usage usage_after_reaping() const;
-  void evict_until(const Usage& target);
+  bool more_to_reap() const;
   Reaped reap(Lock& lock, bool retry_failed);
   Reaped deregister(Lock& lock, Entries batch);
   bool await_reapers(Lock& lock);
-  void keep_within_budget(Lock& lock);
-  bool shed(Usage amount);
-  int drop_idle(const Usage& target, bool must_finish);
-  Janitor::Outcome sweep();
   void wake_janitor();
 
   // Read by every hit, and rarely written.

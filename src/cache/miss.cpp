@@ -1,44 +1,11 @@
 // From a request that nothing serves to a registered entry.
-#include <cerrno>
-#include <chrono>
+#include "cache/miss.hpp"
 
-#include "cache/cache.hpp"
-#include "cache/siblings.hpp"
+#include <cerrno>
+
 #include "os/backing_pages.hpp"
 
 namespace rdmapin::core {
-
-struct Cache::Miss {
-  Reader& reader;
-  Range wanted;
-  std::uint32_t flags;
-  Settled settled;
-  const char* uncached_reason = nullptr;
-
-  const JobRunner* runner = nullptr;  // only for a resident entry
-  Layout layout;
-  Rights ceiling;
-  std::unique_ptr<KeyTable> table;
-  Hold* hold = nullptr;
-  Entry* entry = nullptr;
-  bool stable = false;
-  bool upgrade = false;
-  bool passed_over = false;
-  bool unusable = false;
-  std::optional<std::chrono::steady_clock::time_point> waiting_until;
-
-  // Old kernels credit an io_uring pin some time after it is dropped. The wait has its own bound,
-  // since each rollback of this miss starts that time again.
-  bool may_wait_for(const Device& device) {
-    const auto now = std::chrono::steady_clock::now();
-    if (!waiting_until) waiting_until = now + device.traits().unpin_delay;
-    return now < *waiting_until && device.still_unpinning();
-  }
-
-  bool resident() const { return runner != nullptr; }
-  bool exact() const { return (flags & RDMAPIN_EXACT) != 0; }
-  bool shareable() const { return !exact() && uncached_reason == nullptr; }
-};
 
 // Empty if the lookup should be repeated, because another thread registered the range meanwhile.
 std::optional<Refusal> Cache::miss(Reader& reader, Range wanted, std::uint32_t flags, Found found,
@@ -205,95 +172,6 @@ bool Cache::begin(Miss& miss) {
   miss.hold->store(token_for(entry.summary, miss.reader.ticket()), std::memory_order_release);
   miss.reader.count_miss();
   return true;
-}
-
-Coverage Cache::watch(Miss& miss) {
-  if (watcher_ == nullptr) return {Coverage::Kind::unwatched, "watch=off keeps nothing"};
-  const Range pages = miss.layout.range.whole_pages(base_page());
-  const bool writes = Rights{miss.flags}.writes();
-  const bool must_settle = watch_ == WatchMode::strict;
-  if (const auto known = watcher_->known_coverage(pages, writes, must_settle)) return *known;
-  if (admission_.admits(miss.layout.range.size()))
-    return watcher_->watch(pages, writes, must_settle);
-  miss.passed_over = true;
-  return {Coverage::Kind::unwatched,
-          "buffers of this size keep being unmapped after one use, so few of them are watched"};
-}
-
-void Cache::decide_keeping(Miss& miss) {
-  // The card itself follows changes to on-demand memory.
-  if (miss.layout.paging != Paging::pinned) return;
-  if (!miss.shareable() || miss.stable || watch_ == WatchMode::manual) return;
-  const Coverage coverage = watch(miss);
-  miss.unusable = coverage.kind == Coverage::Kind::unusable;
-  if (coverage.kind == Coverage::Kind::watched_reusable && watch_ == WatchMode::strict) {
-    miss.entry->must_settle.store(true, std::memory_order_relaxed);
-    watcher_->settle_own_stack();
-  } else if (coverage.kind == Coverage::Kind::watched_reusable && watch_ == WatchMode::hooks) {
-    // A late event about earlier memory here must find this entry pending, or it would seem to be
-    // one that the hooks had missed.
-    watcher_->settle();
-  } else if (coverage.kind == Coverage::Kind::unwatched) {
-    miss.uncached_reason = coverage.reason;
-    const Lock lock{mutex_};
-    miss.entry->phase = Entry::Phase::doomed;
-    miss.entry->rights = Rights{miss.flags};
-    device_call_ended_.notify_all();
-  }
-}
-
-Refusal Cache::register_once(Miss& miss) {
-  Entry& entry = *miss.entry;
-  Refusal refusal = devices_.register_entry(entry, miss.runner, janitor_.has_value());
-  if (!refusal || !entry.table) return refusal;
-  // All or nothing. If even the rollback fails, abandon hands the rest to the janitor.
-  if (devices_.deregister_entry(entry, false) != 0) miss.unusable = true;
-  return refusal;
-}
-
-Refusal Cache::register_with_retries(Miss& miss) {
-  Entry& entry = *miss.entry;
-  const Rights asked{miss.flags};
-  if (miss.unusable) return {Refusal::Kind::device, -EFAULT, 0, entry.range(), asked};
-  if (!miss.resident()) {
-    Lock lock{mutex_};
-    keep_within_budget(lock);
-  }
-  // The room asked for doubles, so everything idle is gone long before this. After that, only
-  // other threads' new entries could keep a hopeless request going.
-  constexpr int kMostRounds = 48;
-  int rounds = 0;
-  for (Usage wanted_room = entry.usage();;) {
-    const std::uint64_t deregistrations = DeviceSet::deregistrations_in_process();
-    const Refusal refusal = register_once(miss);
-    if (!refusal || miss.unusable) return refusal;
-    if (!devices_.could_ever_fit(refusal, entry)) {
-      // Rights that nobody asked for must not fail the call, as they would on read-only memory.
-      if (entry.rights == asked || refusal.shortage()) return refusal;
-      // After libibverbs' fork protection has cut a huge page, a retry succeeds with no protection.
-      if (refusal.code == -EINVAL && measure_backing(entry.range()).reserved) return refusal;
-      const Lock lock{mutex_};
-      entry.rights = asked;
-      continue;
-    }
-    const Device& device = devices_[refusal.device];
-    const auto sibling_sheds = [&](Cache& other) {
-      return &other != this && other.devices_.competes_with(device) && other.shed(wanted_room);
-    };
-    if (rounds == kMostRounds) return refusal;
-    if (shed(wanted_room) || Siblings::of_process().any_of(sibling_sheds)) {
-      if (wanted_room.bytes < kUnlimited / 2) wanted_room += Usage{wanted_room};
-      ++rounds;
-    } else if (refusal.code == -ENOMEM && miss.may_wait_for(device)) {
-      std::this_thread::sleep_for(std::chrono::milliseconds{20});
-    } else {
-      // Another thread may have dropped the last idle entries between the refusal and our look.
-
-      if (DeviceSet::deregistrations_in_process() == deregistrations + refusal.rolled_back)
-        return refusal;
-      ++rounds;
-    }
-  }
 }
 
 void Cache::commit(Miss& miss) {

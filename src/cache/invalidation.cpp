@@ -1,0 +1,66 @@
+// Entries whose memory went away.
+#include <algorithm>
+
+#include "cache/cache.hpp"
+
+namespace rdmapin::core {
+
+// Threaded through the entries' own links, which a live entry does not otherwise use.
+Cache::Entries Cache::live_overlapping(Range range) const {
+  Entries found;
+  if (range.empty()) return found;
+  if (index_.granules_in(range) <= recency_.size()) {
+    index_.for_each_overlapping(range, [&](Entry& entry) { found.push(entry); });
+    return found;
+  }
+  for (Entry* entry : recency_.entries()) {
+    if (entry->range().overlaps(range)) found.push(*entry);
+  }
+  return found;
+}
+
+void Cache::invalidate(Range range) noexcept {
+  if (watcher_ != nullptr) watcher_->forget(range);
+  const Lock lock{mutex_};
+  drop_overlapping(range,
+                   settings_.watch == WatchMode::hooks ? Loss::mapping_by_hook : Loss::pages);
+}
+
+void Cache::memory_gone(Range range, bool unmapped) noexcept {
+  const Lock lock{mutex_};
+  const std::uint64_t before = stats_.invalidations;
+  drop_overlapping(range, unmapped ? Loss::mapping : Loss::pages);
+  if (unmapped && watch_ == WatchMode::hooks && stats_.invalidations != before) {
+    // The caller's hooks missed this one. What was kept on trust in them must be kept afresh.
+    watch_ = WatchMode::strict;
+    drop_overlapping(Range::everything(), Loss::trust);
+  }
+}
+
+// A stamp from an earlier entry in its place is older than this entry.
+bool Cache::was_hit(const Entry& entry) const {
+  return std::any_of(all_readers_.begin(), all_readers_.end(), [&](const Reader& reader) {
+    return reader.last_use(entry) >= entry.last_use;
+  });
+}
+
+void Cache::drop_overlapping(Range range, Loss loss) {
+  const auto spared = [&](const Entry& entry) { return loss == Loss::trust && entry.resident(); };
+  for (Entry& entry : pending_) {
+    if (entry.range().overlaps(range) && !spared(entry)) entry.phase = Entry::Phase::doomed;
+  }
+  const Entries gone = live_overlapping(range);
+  if (gone.empty()) return;
+  if (loss == Loss::mapping || loss == Loss::mapping_by_hook) {
+    const Entry& sample = *gone.begin();
+    admission_.note_unmapped(sample.range().size(), was_hit(sample));
+  }
+  for (Entry& entry : gone) {
+    if (spared(entry)) continue;
+    kill(entry);
+    ++stats_.invalidations;
+  }
+  wake_janitor();
+}
+
+}  // namespace rdmapin::core
