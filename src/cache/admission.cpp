@@ -20,6 +20,12 @@ std::uint32_t longest_gap(std::uint64_t bytes) {
       std::clamp<std::uint64_t>(32 * kMiB / bytes, 8, 1U << kMostDoublings));
 }
 
+std::uint32_t scramble(std::uint64_t count) {
+  constexpr std::uint64_t kGolden = 0x9e37'79b9'7f4a'7c15;
+  count *= kGolden;
+  return static_cast<std::uint32_t>((count ^ count >> 32) * kGolden >> 32);
+}
+
 }  // namespace
 
 Admission::SizeClass& Admission::class_of(std::uint64_t bytes) {
@@ -34,9 +40,10 @@ bool Admission::admits(std::uint64_t bytes) {
       sizes.to_pass_over.store(left - 1, kRelaxed);
       return false;
     }
-    // The gap varies, or a program's loop could have the same buffer sampled every time.
+    // The gap is random, or a program's loop could keep one of its buffers from being sampled.
     const std::uint32_t gap = std::min(1U << (waste - kToleratedWaste), longest_gap(bytes));
-    sizes.to_pass_over.store(gap + samples_.fetch_add(1, kRelaxed) % 3, kRelaxed);
+    sizes.to_pass_over.store(gap / 2 + scramble(samples_.fetch_add(1, kRelaxed)) % (gap + 1),
+                             kRelaxed);
   }
   if (waste != 0) sizes.waste.store(waste - 1, kRelaxed);
   return true;

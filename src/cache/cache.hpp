@@ -170,7 +170,8 @@ class Cache final : private MemoryListener {
   bool over_budget() const;
   Usage usage_after_reaping() const;
   void evict_until(const Usage& target);
-  void keep_within_budget(Lock& lock);
+  bool worth_reaping_in_a_miss(std::uint64_t bytes) const;
+  void keep_within_budget(Lock& lock, std::uint64_t bytes);
   bool shed(Usage amount);
   int drop_idle(const Usage& target, bool must_finish);
   Janitor::Outcome sweep();
@@ -180,6 +181,7 @@ class Cache final : private MemoryListener {
   void bury(Entry& entry);
   void scan_holds();
   bool held(const Entry& entry) const { return entry.held_in_scan == scans_; }
+  bool needs_fence() const;
   bool fence_readers();
   bool more_to_reap() const;
   Reaped reap(Lock& lock, bool retry_failed);

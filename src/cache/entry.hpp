@@ -70,6 +70,7 @@ struct alignas(64) Entry {
   Rights rights;
   std::atomic<Phase> phase{Phase::free};
   std::atomic<bool> must_settle{false};
+  bool trusts_hooks = false;  // it would have to settle, but for watch=hooks
   Account account = Account::budgeted;
   std::uint8_t page_shift = 0;
   Paging paging = Paging::pinned;

@@ -61,10 +61,23 @@ void Cache::evict_until(const Usage& target) {
   }
 }
 
-// Called by a miss, before it registers.
-void Cache::keep_within_budget(Lock& lock) {
+// Until the janitor comes, a freed buffer's pages stay pinned, and the program's next buffers get
+// pages that are cold. So a miss takes that work where it is about as small as its own.
+bool Cache::worth_reaping_in_a_miss(std::uint64_t bytes) const {
+  constexpr std::size_t kMostEntries = 4;
+  std::size_t entries = 0;
+  std::uint64_t dead_bytes = 0;
+  for (const Entry& entry : dead_) {
+    if (++entries > kMostEntries || entry.failed_deregistrations != 0) return false;
+    dead_bytes += entry.range().size();
+  }
+  return entries != 0 && dead_bytes / kMostEntries <= bytes && !needs_fence();
+}
+
+// Called by a miss of so many bytes, before it registers.
+void Cache::keep_within_budget(Lock& lock, std::uint64_t bytes) {
   const bool over = over_budget();
-  if (!over && (janitor_ || dead_.empty())) return;
+  if (!over && (janitor_ ? !worth_reaping_in_a_miss(bytes) : dead_.empty())) return;
   if (misses_until_eviction_ > 0) {
     --misses_until_eviction_;
     return;

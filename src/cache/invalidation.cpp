@@ -28,10 +28,13 @@ void Cache::invalidate(Range range) noexcept {
 
 void Cache::memory_gone(Range range, bool unmapped) noexcept {
   const Lock lock{mutex_};
-  const std::uint64_t before = stats_.invalidations;
+  bool missed_by_hooks = false;
+  if (unmapped && watch_ == WatchMode::hooks) {
+    for (const Entry& entry : live_overlapping(range)) missed_by_hooks |= entry.trusts_hooks;
+  }
   drop_overlapping(range, unmapped ? Loss::mapping : Loss::pages);
-  if (unmapped && watch_ == WatchMode::hooks && stats_.invalidations != before) {
-    // The caller's hooks missed this one. What was kept on trust in them must be kept afresh.
+  if (missed_by_hooks) {
+    // What was kept on trust in them has to be registered again.
     watch_ = WatchMode::strict;
     drop_overlapping(Range::everything(), Loss::trust);
   }

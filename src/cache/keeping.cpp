@@ -9,8 +9,9 @@ Coverage Cache::watch(Miss& miss) {
   const bool writes = Rights{miss.flags}.writes();
   const bool must_settle = watch_ == WatchMode::strict;
   if (const auto known = watcher_->known_coverage(pages, writes, must_settle)) return *known;
-  if (admission_.admits(miss.layout.range.size()))
+  if (watcher_->may_be_watching(pages) || admission_.admits(miss.layout.range.size())) {
     return watcher_->watch(pages, writes, must_settle);
+  }
   miss.passed_over = true;
   return {Coverage::Kind::unwatched,
           "buffers of this size keep being unmapped after one use, so few of them are watched"};
@@ -20,16 +21,20 @@ void Cache::decide_keeping(Miss& miss) {
   // The card itself follows changes to on-demand memory.
   if (miss.layout.paging != Paging::pinned) return;
   if (!miss.shareable() || miss.stable || watch_ == WatchMode::manual) return;
-  const Coverage coverage = watch(miss);
+  Coverage coverage = watch(miss);
   miss.unusable = coverage.kind == Coverage::Kind::unusable;
-  if (coverage.kind == Coverage::Kind::watched_reusable && watch_ == WatchMode::strict) {
+  const bool reusable = coverage.kind == Coverage::Kind::watched_reusable;
+  const WatchMode mode = watch_;
+  if (reusable && mode == WatchMode::strict) {
     miss.entry->must_settle.store(true, std::memory_order_relaxed);
     watcher_->settle_own_stack();
-  } else if (coverage.kind == Coverage::Kind::watched_reusable && watch_ == WatchMode::hooks) {
+  } else if (reusable && mode == WatchMode::hooks) {
+    miss.entry->trusts_hooks = true;
     // A late event about earlier memory here must find this entry pending, or it would seem to be
     // one that the hooks had missed.
-    watcher_->settle();
-  } else if (coverage.kind == Coverage::Kind::unwatched) {
+    if (!watcher_->settle()) coverage = {Coverage::Kind::unwatched, Miss::kUnsettled};
+  }
+  if (coverage.kind == Coverage::Kind::unwatched) {
     miss.uncached_reason = coverage.reason;
     const Lock lock{mutex_};
     miss.entry->phase = Entry::Phase::doomed;

@@ -12,8 +12,7 @@ std::optional<Refusal> Cache::miss(Reader& reader, Range wanted, std::uint32_t f
                                    Settled settled, rdmapin_lease& out) {
   const auto attempt = [&](Paging paging) {
     Miss miss{reader, wanted, flags, settled};
-    if (found == Found::unsettled)
-      miss.uncached_reason = "another thread was still unmapping memory";
+    if (found == Found::unsettled) miss.uncached_reason = Miss::kUnsettled;
     if (counts_pages_) miss.layout.page = measure_backing(wanted).smallest;
     miss.layout.paging = paging;
     return serve(miss, out);
@@ -138,7 +137,8 @@ bool Cache::begin(Miss& miss) {
     // Rights that were asked for on all of these pages are carried over, so that a buffer used in
     // two ways is not registered again at each change.
     index_.any_near(range.begin, range.size(), [&](const Entry& other) {
-      const bool fresh = !other.must_settle || miss.settled == Settled::yes;
+      const bool fresh =
+          !other.must_settle || miss.settled == Settled::yes || settled_stack.covers(miss.wanted);
       // Nobody watches an on-demand entry, so its rights may have been for other memory.
       if (fresh && (other.paging == Paging::pinned || miss.layout.paging != Paging::pinned) &&
           other.range().covers(range) && other.rights.relaxed() == rights.relaxed()) {
@@ -160,6 +160,7 @@ bool Cache::begin(Miss& miss) {
   entry.rights = (ordinary ? rights | eager_ : rights) & miss.ceiling;
   entry.page_entries = devices_.page_entries(entry);
   entry.must_settle.store(false, std::memory_order_relaxed);
+  entry.trusts_hooks = false;
   entry.account = entry.usage().fits(limits_) ? Entry::Account::budgeted : Entry::Account::oversize;
   if (miss.resident()) entry.account = Entry::Account::resident;
   entry.failed_deregistrations = 0;

@@ -8,6 +8,8 @@ namespace rdmapin::core {
 
 // One attempt to register a request, as it passes from step to step.
 struct Cache::Miss {
+  static constexpr const char* kUnsettled = "another thread was still unmapping memory";
+
   Reader& reader;
   Range wanted;
   std::uint32_t flags;

@@ -42,11 +42,15 @@ void Cache::scan_holds() {
   }
 }
 
-// Makes every hold on a closed entry visible. False only if the kernel has stopped allowing it.
-bool Cache::fence_readers() {
+bool Cache::needs_fence() const {
   const bool own_reader_only =
       reader_count_ == (readers_[kMostThreads + thread_number] != nullptr ? 1 : 0);
-  if (closed_since_fence_ && can_fence_ && !own_reader_only && !fence_all_threads()) return false;
+  return closed_since_fence_ && can_fence_ && !own_reader_only;
+}
+
+// Makes every hold on a closed entry visible. False only if the kernel has stopped allowing it.
+bool Cache::fence_readers() {
+  if (needs_fence() && !fence_all_threads()) return false;
   closed_since_fence_ = false;
   return true;
 }

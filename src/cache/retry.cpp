@@ -23,7 +23,7 @@ Refusal Cache::register_with_retries(Miss& miss) {
   if (miss.unusable) return {Refusal::Kind::device, -EFAULT, 0, entry.range(), asked};
   if (!miss.resident()) {
     Lock lock{mutex_};
-    keep_within_budget(lock);
+    keep_within_budget(lock, entry.range().size());
   }
   // The room asked for doubles, so everything idle is gone long before this. After that, only
   // other threads' new entries could keep a hopeless request going.

@@ -37,9 +37,10 @@ bool is_first_heap_of_own_arena(Range mapping) {
     return false;
   }
   const std::uint64_t header_bytes = header.arena - mapping.begin;  // 48 from glibc 2.35
+  // A mapping that is longer than the heap has merged with another, which may go.
   return (header_bytes == 32 || header_bytes == 48) && header.previous_heap == 0 &&
          header.bytes != 0 && header.bytes <= header.accessible_bytes &&
-         header.accessible_bytes <= kHeapReservation;
+         header.accessible_bytes <= kHeapReservation && mapping.size() <= header.accessible_bytes;
 }
 
 }  // namespace rdmapin::core

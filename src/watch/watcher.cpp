@@ -171,6 +171,11 @@ std::optional<Coverage> Watcher::known_coverage(Range pages, bool for_writing, b
   return Coverage{Coverage::Kind::watched_reusable};
 }
 
+bool Watcher::may_be_watching(Range pages) {
+  const std::lock_guard state{state_};
+  return maybe_watched_.find(pages).has_value();
+}
+
 Coverage Watcher::watch(Range pages, bool for_writing, bool must_settle) {
   const std::lock_guard control{control_};
   // Another thread may have been watching it meanwhile.

@@ -61,6 +61,9 @@ class Watcher {
   // The same with no system call, if all of it is watched already.
   std::optional<Coverage> known_coverage(Range pages, bool for_writing, bool must_settle);
 
+  // Whether watching it would add nothing to what the kernel reports already.
+  bool may_be_watching(Range pages);
+
   // These two only after watch() has answered watched_reusable.
   [[gnu::always_inline]] bool settle() { return reader_->settle(); }
   // Sets settled_stack, at a thread's first call. May allocate.

@@ -55,6 +55,23 @@ TEST_P(Churn, ABufferThatStaysIsSoonKeptAgain) {
   EXPECT_LE(misses_in_many_uses(cache, buffer.all()), 20U);
 }
 
+TEST_P(Churn, ABufferThatStaysIsKeptInTheEndWhateverItsPlaceInALoop) {
+  for (std::size_t place = 0; place < 3; ++place) {
+    const Cache cache{device()};
+    churn(cache, 1);
+    const Mapping stays{pages(1)};
+
+    for (std::size_t step = 0; step < 60'000 && !cache.holds(stays.all()); ++step) {
+      // Every use follows a page fault, so only sampling can find the one that stays.
+      buffer.replace();
+      fill(buffer.all(), 0);
+      cache.use(step % 3 == place ? stays.all() : buffer.all());
+    }
+
+    EXPECT_TRUE(cache.holds(stays.all())) << "at place " << place;
+  }
+}
+
 TEST_P(Churn, BuffersOfOtherSizesAndInWatchedMappingsAreKeptAtOnce) {
   const Cache cache{device()};
   const Mapping watched{pages(2)};
