@@ -19,7 +19,8 @@ struct fid_fabric;
 
 typedef struct rdmapin_domain_options {
   size_t struct_size; /* sizeof, so that fields can be appended */
-  /* Under FI_MR_ENDPOINT, where it is required, each region is bound to it and enabled. */
+  /* Required under FI_MR_ENDPOINT, where each region is bound to it. Enable it first, and flush
+   * or destroy the caches before closing it. */
   struct fid_ep *endpoint;
   /* Without FI_MR_PROV_KEY, the keys that rdmapin may choose. A count of 0: all from first_key. */
   uint64_t first_key, key_count;

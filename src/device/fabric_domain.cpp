@@ -49,7 +49,8 @@ class FabricDevice final : public Device {
   const FabricFacts& facts() const { return facts_; }
 
  private:
-  using OpenRegions = std::map<fid_mr*, std::uint64_t>;  // with the key that was asked for
+  // With the key that was asked for. A provider's own cache gives out one handle many times.
+  using OpenRegions = std::multimap<fid_mr*, std::uint64_t>;
 
   bool has(int mode) const { return (mode_ & mode) != 0; }
 

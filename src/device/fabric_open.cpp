@@ -70,6 +70,11 @@ fi_info* best_of(fi_info* offers) {
 }
 
 Error no_provider(const FabricLibrary& library, std::string_view provider) {
+  if (provider == "cxi") {
+    return {-ENODEV, Cause::no_device,
+            "the provider 'cxi' binds each region to an endpoint, so it cannot be opened by name",
+            "open its domain, enable an endpoint, and lend both with rdmapin_device_from_domain"};
+  }
   std::set<std::string> names;
   const InfoList offers = find_offers(library, "");
   for (const fi_info* info = offers.get(); info != nullptr; info = info->next) {

@@ -76,8 +76,10 @@ DeviceTraits traits_of(const fi_info& info) {
   const fi_domain_attr& domain = *info.domain_attr;
   // Binding a region touches the endpoint, which only FI_THREAD_SAFE opens to every thread.
   const bool binds = (mr_mode_of(info) & FI_MR_ENDPOINT) != 0;
+  // cxi's count is of its fastest kind of region, and no limit.
+  const bool counted = domain.mr_cnt != 0 && provider_of(info) != "cxi";
   DeviceTraits traits{.name = fmt::format("fabric:{}", provider_of(info)),
-                      .max_regions = domain.mr_cnt != 0 ? domain.mr_cnt : kUnlimited,
+                      .max_regions = counted ? domain.mr_cnt : kUnlimited,
                       .rights = rights_of(info),
                       .thread_safe = binds ? domain.threading == FI_THREAD_SAFE
                                            : domain.threading != FI_THREAD_DOMAIN};
@@ -94,14 +96,14 @@ DeviceTraits traits_of(const fi_info& info) {
 }
 
 const char* cache_off_switch(const fi_info& info) {
-  if (is_set_to("FI_MR_CACHE_MAX_COUNT", {"0"}) || is_set_to("FI_MR_CACHE_MAX_SIZE", {"0"}) ||
-      is_set_to("FI_MR_CACHE_MONITOR", {"disabled"})) {
-    return nullptr;
-  }
+  if (is_set_to("FI_MR_CACHE_MONITOR", {"disabled"})) return nullptr;
+  // efa sets its own limits, and has no cache for callers who register their buffers themselves.
   if (provider_of(info) == "efa") {
-    const bool off = is_set_to("FI_EFA_MR_CACHE_ENABLE", {"0", "false", "no", "off"});
+    const bool off = is_set_to("FI_EFA_MR_CACHE_ENABLE", {"0", "false", "no", "off"}) ||
+                     (mr_mode_of(info) & FI_MR_LOCAL) != 0;
     return off ? nullptr : "FI_EFA_MR_CACHE_ENABLE=0";
   }
+  if (is_set_to("FI_MR_CACHE_MAX_COUNT", {"0"})) return nullptr;
   return is_one_of(provider_of(info), {"verbs", "cxi"}) ? "FI_MR_CACHE_MAX_COUNT=0" : nullptr;
 }
 

@@ -19,6 +19,7 @@ struct MockDomain {
     std::uint64_t access;
     fid* bound_to = nullptr;
     bool enabled = false;
+    int users = 1;
   };
 
   explicit MockDomain(int mr_mode, const char* provider_name = "mock") : provider(provider_name) {
@@ -47,6 +48,12 @@ struct MockDomain {
                  uint64_t, fid_mr** out, void*) {
     MockDomain& self = of(object);
     if (self.reg_result != 0) return self.reg_result;
+    if (self.shares_regions && !self.regions.empty()) {
+      Region& shared = self.regions.begin()->second;
+      ++shared.users;
+      *out = &shared.mr;
+      return 0;
+    }
     if ((self.domain_attr.mr_mode & (FI_MR_PROV_KEY | FI_MR_BASIC)) != 0) key = self.next_key++;
     const auto [place, fresh] = self.regions.try_emplace(key);
     if (!fresh) return -FI_ENOKEY;
@@ -59,7 +66,7 @@ struct MockDomain {
   static int close(fid* object) {
     MockDomain& self = of(object);
     if (self.close_result != 0) return self.close_result;
-    self.regions.erase(std::uint64_t{region_of(object).mr.key});
+    if (--region_of(object).users == 0) self.regions.erase(std::uint64_t{region_of(object).mr.key});
     return 0;
   }
   static int bind(fid* object, fid* target, uint64_t) {
@@ -75,6 +82,7 @@ struct MockDomain {
   std::string provider;
   std::map<std::uint64_t, Region> regions;  // by key
   std::uint64_t next_key = 0x5000;
+  bool shares_regions = false;  // as under a provider's own cache
   int reg_result = 0, bind_result = 0, close_result = 0;
 
   fi_ops region_ops{.size = sizeof(fi_ops), .close = close, .bind = bind, .control = control};

@@ -58,6 +58,28 @@ TEST_F(Modes, ApplicationKeysGoRoundTheirRangeAndStepOverClashes) {
       failed_with(cache.try_use(buffer.page(3), RDMAPIN_EXACT), -ENOMEM, "device-region-count"));
 }
 
+TEST_F(Modes, AHandleThatTheProviderGaveTwiceIsClosedTwice) {
+  MockDomain mock{FI_MR_PROV_KEY};
+  mock.shares_regions = true;
+  const OwnedDevice device = mock.borrow();
+  const Cache cache{device.get(), kCaller};
+  Lease first = cache.acquire(buffer.all(), RDMAPIN_EXACT);
+  Lease second = cache.acquire(buffer.all(), RDMAPIN_EXACT);
+  ASSERT_EQ(first.first().keys.handle, second.first().keys.handle);
+
+  first.release();
+  EXPECT_EQ(mock.regions.size(), 1U);
+  second.release();
+  EXPECT_TRUE(mock.regions.empty());
+}
+
+TEST_F(Modes, CxisCountOfRegionsIsNoLimit) {
+  MockDomain mock{FI_MR_PROV_KEY, "cxi"};
+  mock.domain_attr.mr_cnt = 100;
+
+  EXPECT_EQ(query(mock.borrow().get()).max_regions, 0U);
+}
+
 TEST_F(Modes, KeysFitTheProvidersKeySize) {
   MockDomain mock{0};
   mock.domain_attr.mr_key_size = 1;
