@@ -4,14 +4,20 @@ include(ucx.cmake)
 add_library(bench_core STATIC
   harness/device.cpp
   harness/memory.cpp
+  harness/threads.cpp
   harness/timing.cpp
   harness/worker.cpp
   workloads/arenas.cpp
-  workloads/footprint.cpp
+  workloads/budget.cpp
+  workloads/churn.cpp
+  workloads/growth.cpp
+  workloads/halo.cpp
   workloads/hits.cpp
   workloads/misses.cpp
   workloads/pools.cpp
+  workloads/stall.cpp
   workloads/threads.cpp
+  workloads/window.cpp
   workloads/workloads.cpp)
 target_include_directories(bench_core PUBLIC .)
 target_link_libraries(bench_core PUBLIC fmt::fmt Threads::Threads
@@ -21,11 +27,6 @@ set_source_files_properties(workloads/pools.cpp PROPERTIES COMPILE_OPTIONS -fno-
 
 add_library(bench_floor SHARED contenders/floor_calls.cpp)
 target_include_directories(bench_floor PRIVATE . "${PROJECT_SOURCE_DIR}/include")
-
-add_executable(rdmapin-bench-ucx main_ucx.cpp contenders/ucx.cpp)
-target_link_libraries(rdmapin-bench-ucx PRIVATE bench_core rdmapin_ucx)
-# rdmapin's header asks for calls through the GOT, so UCX gets them too.
-target_compile_options(rdmapin-bench-ucx PRIVATE -fno-plt)
 
 add_executable(rdmapin-bench
   main.cpp
@@ -38,6 +39,12 @@ add_executable(rdmapin-bench
   harness/report.cpp)
 target_link_libraries(rdmapin-bench PRIVATE bench_core bench_floor rdmapin)
 target_compile_options(rdmapin-bench PRIVATE -fno-plt)
-set_source_files_properties(main.cpp PROPERTIES
-  COMPILE_DEFINITIONS RDMAPIN_UCX_VERSION="${RDMAPIN_UCX_VERSION}")
-add_dependencies(rdmapin-bench rdmapin-bench-ucx)
+
+set(ucx_columns "")
+add_ucx_worker("")
+if(RDMAPIN_UCX_PREFIX)
+  add_ucx_worker("${RDMAPIN_UCX_PREFIX}")
+endif()
+list(JOIN ucx_columns "\",\"" ucx_columns)
+set_source_files_properties(harness/measure.cpp PROPERTIES
+  COMPILE_DEFINITIONS RDMAPIN_UCX_COLUMNS="${ucx_columns}")

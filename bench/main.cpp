@@ -10,14 +10,16 @@
 #include "contenders/contenders.hpp"
 #include "harness/measure.hpp"
 #include "harness/report.hpp"
+#include "harness/threads.hpp"
 #include "harness/worker.hpp"
 
 namespace rdmapin::bench {
 namespace {
 
-constexpr const char* kUsage = R"(Usage: rdmapin-bench [--filter REGEX] [--quick | --smoke] [--list]
+constexpr const char* kUsage = R"(Usage: rdmapin-bench [OPTIONS]
 
   --filter REGEX  only the rows whose names match
+  --cores WHICH   all, one, or both (default): where the contenders' processes may run
   --quick         fewer and shorter samples
   --smoke         one tiny sample of the small rows: checks the benchmark, measures nothing
   --list          print the names of the rows
@@ -27,11 +29,13 @@ constexpr Effort kFull{.launches = 3, .samples = 5, .seconds = 0.005};
 constexpr Effort kQuick{.launches = 1, .samples = 5, .seconds = 0.003};
 constexpr Effort kSmoke{.launches = 1, .samples = 1, .seconds = 0.0002};
 constexpr const char* kSmallRows =
-    "^(hit/(1|1000|heap|stack)|inside/1x1M|threads/scaling|pool/256/1|miss/.*)$";
+    "^(hit/(1|heap|thread-.*)|halo/.*|threads/same|probe/1|churn/.*/64K|unregistered/.*|"
+    "window/again|budget/random|miss/.*|pool/256/1)$";
 
 struct Options {
   Effort effort = kFull;
   const char* filter = nullptr;
+  std::string_view cores = "both";
   bool list = false;
   bool help = false;
 };
@@ -42,6 +46,11 @@ Options parse(std::span<char*> arguments) {
     const std::string_view word = arguments[i];
     if (word == "--filter" && i + 1 < arguments.size()) {
       options.filter = arguments[++i];
+    } else if (word == "--cores" && i + 1 < arguments.size()) {
+      options.cores = arguments[++i];
+      if (options.cores != "all" && options.cores != "one" && options.cores != "both") {
+        throw std::invalid_argument("--cores takes all, one or both");
+      }
     } else if (word == "--quick") {
       options.effort = kQuick;
     } else if (word == "--smoke") {
@@ -73,23 +82,39 @@ std::vector<Row> select_rows(const char* filter) {
   return rows;
 }
 
+// The sets of processors that each row is measured on.
+std::vector<std::vector<std::size_t>> placements(std::string_view cores) {
+  const std::vector<std::size_t> all = allowed_processors();
+  const std::vector<std::size_t> one{all.back()};  // the first tends to take the interrupts
+  if (cores == "one" || all.size() == 1) return {one};
+  if (cores == "all") return {all};
+  return {all, one};
+}
+
+std::string heading(const Effort& effort) {
+  utsname system{};
+  uname(&system);
+  return fmt::format(
+      "rdmapin {} over io_uring, on Linux {} ({}, {} processors).\n"
+      "Median ± half the interquartile range; samples a figure: up to {}.\n",
+      rdmapin_version(), system.release, system.machine, sysconf(_SC_NPROCESSORS_ONLN),
+      effort.launches * effort.samples);
+}
+
 // A missed target is a result. Only a contender that fails makes the run fail.
-int run_rows(const std::vector<Row>& rows, const Effort& effort) {
+int run_rows(const std::vector<Row>& rows, const Options& options) {
+  const auto places = placements(options.cores);
   std::vector<Measured> results;
   bool failed = false;
   for (const Row& row : rows) {
     if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "measuring {}\n", row.name);
-    results.push_back(measure(row, effort));
-    for (const auto& [name, cell] : results.back().cells) failed = failed || cell.failed;
+    for (const auto& processors : places) {
+      results.push_back(measure(row, options.effort, processors));
+      for (const auto& [name, cell] : results.back().cells) failed = failed || cell.failed;
+    }
   }
-  utsname system{};
-  uname(&system);
-  fmt::print("rdmapin {} and UCX {} over io_uring, on Linux {} ({}, {} processors).\n",
-             rdmapin_version(), RDMAPIN_UCX_VERSION, system.release, system.machine,
-             sysconf(_SC_NPROCESSORS_ONLN));
-  fmt::print("Median ± half the interquartile range; samples a figure: {}.\n\n",
-             effort.launches * effort.samples);
-  print_report(results);
+  const std::string text = heading(options.effort) + report(results);
+  fmt::print("{}", text);
   return failed ? 1 : 0;
 }
 
@@ -100,7 +125,7 @@ int run_driver(std::span<char*> arguments) {
     return 0;
   }
   const std::vector<Row> rows = select_rows(options.filter);
-  if (!options.list) return run_rows(rows, options.effort);
+  if (!options.list) return run_rows(rows, options);
   for (const Row& row : rows) fmt::print("{}\n", row.name);
   return 0;
 }
@@ -112,7 +137,7 @@ std::vector<ContenderKind> own_contenders() {
     kinds.insert(kinds.end(), group.begin(), group.end());
   }
   // Their rows open nothing, and go by the name.
-  for (const char* name : {"pool", "malloc", "arena", "plain"}) kinds.push_back({name, nullptr});
+  for (const char* name : {"pool", "malloc", "plain"}) kinds.push_back({name, nullptr});
   return kinds;
 }
 

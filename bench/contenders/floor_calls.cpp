@@ -2,8 +2,9 @@
 
 #include <cerrno>
 
-int floor_acquire(const rdmapin_keys* keys, void* address, size_t length, rdmapin_lease* out) {
-  out->first = {address, length, reinterpret_cast<uintptr_t>(address), *keys};
+int floor_acquire(const FloorTable* table, void* address, size_t length, rdmapin_lease* out) {
+  const auto at = reinterpret_cast<uintptr_t>(address);
+  out->first = {address, length, at, table->records[(at - table->base) >> table->shift]};
   out->opaque[0] = 1;
   return 0;
 }

@@ -2,9 +2,17 @@
 
 #include <rdmapin/rdmapin.h>
 
-// The cost of the interface alone: calls into a shared library that fill and clear a lease.
+// The keys of an address are records[(address - base) >> shift].
+struct FloorTable {
+  uintptr_t base;
+  int shift;
+  const rdmapin_keys* records;
+};
+
+// The least that any cache does: calls into a shared library that copy an entry's keys into a
+// lease, and clear it.
 extern "C" {
-RDMAPIN_API int floor_acquire(const rdmapin_keys* keys, void* address, size_t length,
+RDMAPIN_API int floor_acquire(const FloorTable* table, void* address, size_t length,
                               rdmapin_lease* out);
 RDMAPIN_API int floor_release(rdmapin_lease* lease);
 }

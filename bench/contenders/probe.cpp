@@ -28,19 +28,18 @@ class Probe final : public Contender {
   ~Probe() override { close(fd_); }
 
   void use(const Uses& uses) override {
-    each_use(uses, [fd = fd_](void* /*address*/, std::size_t /*length*/) {
+    for (std::size_t left = uses.offsets.size(); left > 0; --left) {
       uffdio_writeprotect nothing{};
-      require(ioctl(fd, UFFDIO_WRITEPROTECT, &nothing) != 0 && errno == EINVAL,
+      require(ioctl(fd_, UFFDIO_WRITEPROTECT, &nothing) != 0 && errno == EINVAL,
               "an empty UFFDIO_WRITEPROTECT did not give EINVAL");
-      return std::uint64_t{0};
-    });
+    }
   }
 
  private:
   int fd_;
 };
 
-std::unique_ptr<Contender> make_probe(Device& /*device*/, std::size_t /*max_regions*/) {
+std::unique_ptr<Contender> make_probe(Device& /*device*/, Budget /*budget*/) {
   return std::make_unique<Probe>();
 }
 

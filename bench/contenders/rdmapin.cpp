@@ -1,5 +1,5 @@
 #include <fmt/core.h>
-#include <rdmapin/rdmapin.h>
+#include <rdmapin/arena.h>
 
 #include "contenders/contenders.hpp"
 #include "harness/outcome.hpp"
@@ -22,15 +22,17 @@ int remove(void* device, const rdmapin_keys* keys) {
   return static_cast<Device*>(device)->remove(keys->lkey);
 }
 
-class Rdmapin final : public Contender {
+class Rdmapin : public Contender {
  public:
-  Rdmapin(Device& device, std::size_t max_regions, std::string_view watch)
-      : manual_(watch == "manual") {
-    const rdmapin_device_ops ops{
-        .struct_size = sizeof(rdmapin_device_ops), .reg = add, .dereg = remove};
+  Rdmapin(Device& device, Budget budget, std::string_view watch)
+      : watch_(watch), told_(watch == "manual" || watch == "hooks") {
+    const rdmapin_device_ops ops{.struct_size = sizeof(rdmapin_device_ops),
+                                 .reg = add,
+                                 .dereg = remove,
+                                 .max_region_bytes = Device::kLargestRegion};
     if (rdmapin_device_from_ops(&ops, &device, &device_) != 0) fail();
     const std::string settings =
-        fmt::format("watch={},max_regions={},max_bytes={}", watch, max_regions, kAmpleBytes);
+        fmt::format("watch={},max_regions={},max_bytes={}", watch, budget.regions, kAmpleBytes);
     if (rdmapin_cache_create(&device_, 1, settings.c_str(), &cache_) != 0) fail();
   }
 
@@ -39,14 +41,22 @@ class Rdmapin final : public Contender {
     rdmapin_device_close(device_);
   }
 
-  void use(const Uses& uses) override {
-    each_use(uses, [cache = cache_](void* address, std::size_t length) {
-      rdmapin_lease lease;
-      if (rdmapin_acquire(cache, address, length, kRights, &lease) != 0) fail();
-      const std::uint64_t key = lease.first.keys.lkey;
-      rdmapin_release(&lease);
-      return key;
-    });
+  void use(const Uses& uses) override { each_use<rdmapin_lease>(uses, Acquire{cache_}, Release{}); }
+
+  void exchange(const Exchanges& exchanges) override {
+    if (!exchanges.batched) {
+      return each_exchange<rdmapin_lease>(exchanges, Acquire{cache_}, Release{});
+    }
+    std::array<rdmapin_request, kHeldTogether> requests{};
+    std::array<rdmapin_lease, kHeldTogether> leases{};
+    for (std::size_t done = 0; done < exchanges.count; ++done) {
+      for (std::size_t i = 0; i < kHeldTogether; ++i) {
+        requests[i] = {exchanges.buffers[i].address, exchanges.buffers[i].length, kRights};
+      }
+      if (rdmapin_acquire_batch(cache_, requests.data(), kHeldTogether, leases.data()) != 0) fail();
+      for (const rdmapin_lease& lease : leases) keep(lease.first.keys.lkey);
+      rdmapin_release_batch(leases.data(), kHeldTogether);
+    }
   }
 
   bool caches() const override { return true; }
@@ -57,30 +67,72 @@ class Rdmapin final : public Contender {
     if (rdmapin_cache_stats(cache_, &stats) != 0) fail();
     if (std::string_view(stats.watch) == "off")
       throw Skip(fmt::format("nothing is kept: {}", stats.uncached_reason));
+    require(stats.watch == watch_, "the cache left its mode: the row hid an unmap from it");
   }
 
   void before_unmap(void* address, std::size_t length) override {
-    if (manual_) rdmapin_invalidate(cache_, address, length);
+    if (told_) rdmapin_invalidate(cache_, address, length);
   }
 
+ protected:
+  rdmapin_cache* cache() const { return cache_; }
+
  private:
-  bool manual_;
+  struct Acquire {
+    rdmapin_cache* cache;
+    std::uint64_t operator()(void* address, std::size_t length, rdmapin_lease& lease) const {
+      if (rdmapin_acquire(cache, address, length, kRights, &lease) != 0) fail();
+      return lease.first.keys.lkey;
+    }
+  };
+  struct Release {
+    void operator()(rdmapin_lease& lease) const { rdmapin_release(&lease); }
+  };
+
+  std::string_view watch_;
+  bool told_;
   rdmapin_device* device_ = nullptr;
   rdmapin_cache* cache_ = nullptr;
 };
 
-std::unique_ptr<Contender> make(Device& device, std::size_t max_regions, std::string_view watch) {
-  return std::make_unique<Rdmapin>(device, max_regions, watch);
+// The default mode, with the row's own memory made an arena.
+class InArena final : public Rdmapin {
+ public:
+  InArena(Device& device, Budget budget) : Rdmapin(device, budget, "strict") {}
+
+  ~InArena() override {
+    if (arena_ != nullptr) rdmapin_arena_destroy(arena_);
+  }
+
+  void expect(Buffer memory, std::size_t /*stride*/) override {
+    const rdmapin_arena_options options{.struct_size = sizeof options,
+                                        .size = memory.length,
+                                        .memory = memory.address,
+                                        .rights = kRights};
+    if (rdmapin_arena_create(cache(), &options, &arena_) != 0) fail();
+  }
+
+ private:
+  rdmapin_arena* arena_ = nullptr;
+};
+
+constexpr std::array kModes{"strict", "hooks", "fast", "manual"};
+
+template <std::size_t kMode>
+ContenderKind in_mode() {
+  return {kModes[kMode], [](Device& device, Budget budget) -> std::unique_ptr<Contender> {
+            return std::make_unique<Rdmapin>(device, budget, kModes[kMode]);
+          }};
+}
+
+std::unique_ptr<Contender> make_in_arena(Device& device, Budget budget) {
+  return std::make_unique<InArena>(device, budget);
 }
 
 }  // namespace
 
 std::vector<ContenderKind> rdmapin_contenders() {
-  return {
-      {"fast", [](Device& device, std::size_t limit) { return make(device, limit, "fast"); }},
-      {"strict", [](Device& device, std::size_t limit) { return make(device, limit, "strict"); }},
-      {"manual", [](Device& device, std::size_t limit) { return make(device, limit, "manual"); }},
-  };
+  return {in_mode<0>(), in_mode<1>(), in_mode<2>(), in_mode<3>(), {"arena", make_in_arena}};
 }
 
 }  // namespace rdmapin::bench

@@ -49,19 +49,20 @@ ucs_rcache_ops_t device_ops() {
 
 class Ucx final : public Contender {
  public:
-  Ucx(Device& device, std::size_t max_regions, bool limited) {
+  Ucx(Device& device, Budget budget) {
     ucs_rcache_params_t params{};
     params.region_struct_size = sizeof(Region);
     params.ucm_events = UCM_EVENT_VM_UNMAPPED;
     params.ucm_event_priority = kEventPriority;
     params.ops = &ops_;
     params.context = &device;
-    params.max_regions = limited ? max_regions : ULONG_MAX;
-    params.max_size = limited ? kAmpleBytes : SIZE_MAX;
+    // Limits make newer releases keep an LRU list, which slows a hit.
+    params.max_regions = budget.binds ? budget.regions : ULONG_MAX;
+    params.max_size = budget.binds ? kAmpleBytes : SIZE_MAX;
     params.max_unreleased = SIZE_MAX;
 #ifdef RDMAPIN_UCX_HAS_LRU_LOCK_FLAG
     // Without it, a cache with limits is not safe for threads, as all the others are.
-    if (limited) params.flags = UCS_RCACHE_FLAG_NEED_LRU_LOCK;
+    if (budget.binds) params.flags = UCS_RCACHE_FLAG_NEED_LRU_LOCK;
 #endif
 #ifndef RDMAPIN_UCX_ALIGNS_PER_CALL
     params.alignment = alignment_;
@@ -75,25 +76,36 @@ class Ucx final : public Contender {
   ~Ucx() override { ucs_rcache_destroy(cache_); }
 
   void use(const Uses& uses) override {
-    each_use(uses, [cache = cache_, alignment = alignment_](void* address, std::size_t length) {
-      ucs_rcache_region_t* region;
-#ifdef RDMAPIN_UCX_ALIGNS_PER_CALL
-      const auto status =
-          ucs_rcache_get(cache, address, length, alignment, kRights, nullptr, &region);
-#else
-      static_cast<void>(alignment);
-      const auto status = ucs_rcache_get(cache, address, length, kRights, nullptr, &region);
-#endif
-      if (status != UCS_OK) fail(status);
-      const std::uint64_t key = key_of(region);
-      ucs_rcache_region_put(cache, region);
-      return key;
-    });
+    each_use<ucs_rcache_region_t*>(uses, Get{cache_, alignment_}, Put{cache_});
+  }
+
+  void exchange(const Exchanges& exchanges) override {
+    each_exchange<ucs_rcache_region_t*>(exchanges, Get{cache_, alignment_}, Put{cache_});
   }
 
   bool caches() const override { return true; }
 
  private:
+  struct Get {
+    ucs_rcache_t* cache;
+    std::size_t alignment;
+    std::uint64_t operator()(void* address, std::size_t length,
+                             ucs_rcache_region_t*& region) const {
+#ifdef RDMAPIN_UCX_ALIGNS_PER_CALL
+      const auto status =
+          ucs_rcache_get(cache, address, length, alignment, kRights, nullptr, &region);
+#else
+      const auto status = ucs_rcache_get(cache, address, length, kRights, nullptr, &region);
+#endif
+      if (status != UCS_OK) fail(status);
+      return key_of(region);
+    }
+  };
+  struct Put {
+    ucs_rcache_t* cache;
+    void operator()(ucs_rcache_region_t* region) const { ucs_rcache_region_put(cache, region); }
+  };
+
   [[noreturn]] static void fail(ucs_status_t status) {
     throw std::runtime_error(ucs_status_string(status));
   }
@@ -103,15 +115,12 @@ class Ucx final : public Contender {
   ucs_rcache_t* cache_ = nullptr;
 };
 
-template <bool Limited>
-std::unique_ptr<Contender> make(Device& device, std::size_t max_regions) {
-  return std::make_unique<Ucx>(device, max_regions, Limited);
+std::unique_ptr<Contender> make(Device& device, Budget budget) {
+  return std::make_unique<Ucx>(device, budget);
 }
 
 }  // namespace
 
-std::vector<ContenderKind> ucx_contenders() {
-  return {{"ucx", make<false>}, {"ucx-lru", make<true>}};
-}
+std::vector<ContenderKind> ucx_contenders() { return {{"ucx", make}}; }
 
 }  // namespace rdmapin::bench

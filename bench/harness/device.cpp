@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "harness/outcome.hpp"
 
@@ -14,7 +15,8 @@ constexpr std::size_t kSlotsPerRing = 16384;  // the kernel's limit
 
 }  // namespace
 
-Device::Device(std::size_t slots) : rings_((slots + kSlotsPerRing - 1) / kSlotsPerRing) {
+Device::Device(std::size_t slots)
+    : rings_((slots + kSlotsPerRing - 1) / kSlotsPerRing), slots_(slots) {
   const auto ring_slots = static_cast<unsigned>(std::min(slots, kSlotsPerRing));
   for (io_uring& ring : rings_) {
     int result = io_uring_queue_init(1, &ring, 0);
@@ -39,6 +41,7 @@ int Device::add(void* address, std::size_t length, std::uint64_t& key) {
     if (free_keys_.empty()) return -ENOSPC;
     key = free_keys_.back();
     free_keys_.pop_back();
+    peak_ = std::max(peak_, slots_ - free_keys_.size());
   }
   const int result = set_slot(key, address, length);
   if (result == 0) {
@@ -56,6 +59,11 @@ int Device::remove(std::uint64_t key) {
     ++deregistrations_;
   }
   return result;
+}
+
+std::size_t Device::take_peak() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(peak_, 0);
 }
 
 int Device::set_slot(std::uint64_t key, void* address, std::size_t length) {

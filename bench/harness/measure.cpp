@@ -3,21 +3,39 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
+#include <cmath>
 #include <memory>
 
 #include "harness/outcome.hpp"
 #include "harness/process.hpp"
+#include "harness/threads.hpp"
+#include "harness/timing.hpp"
 
 namespace rdmapin::bench {
 namespace {
 
-// Loading UCX patches a process, so its contenders have a program of their own beside this one.
-std::string program_for(const std::string& contender) {
+// Loading UCX patches a process, so each one has a program of its own beside this one.
+std::vector<std::string> command_for(const Row& row, const std::string& contender, double seconds) {
   std::array<char, PATH_MAX + 1> self{};
   require(readlink("/proc/self/exe", self.data(), PATH_MAX) > 0, "cannot read /proc/self/exe");
-  return std::string(self.data()) + (contender.starts_with("ucx") ? "-ucx" : "");
+  const bool ucx = contender.starts_with(kUcx);
+  return {ucx ? fmt::format("{}-{}", self.data(), contender) : self.data(), "--worker", row.name,
+          ucx ? kUcx : contender, fmt::format("{}", seconds)};
+}
+
+Names with_each_ucx(const Names& contenders) {
+  Names names;
+  for (const std::string& name : contenders) {
+    if (name == kUcx) {
+      for (const char* column : {RDMAPIN_UCX_COLUMNS}) names.emplace_back(column);
+    } else {
+      names.push_back(name);
+    }
+  }
+  return names;
 }
 
 // A cell's first problem discards its samples and ends its part in the row.
@@ -38,9 +56,8 @@ void launch(Measured& result, const Effort& effort) {
   std::vector<std::unique_ptr<WorkerProcess>> workers(names.size());
   for (std::size_t i = 0; i < names.size(); ++i) {
     attempt(result.cells[names[i]], [&] {
-      workers[i] = std::make_unique<WorkerProcess>(
-          std::vector<std::string>{program_for(names[i]), "--worker", result.row.name, names[i],
-                                   fmt::format("{}", effort.seconds)});
+      workers[i] =
+          std::make_unique<WorkerProcess>(command_for(result.row, names[i], effort.seconds));
     });
   }
   for (std::size_t i = 0; i < names.size(); ++i) {
@@ -57,10 +74,27 @@ void launch(Measured& result, const Effort& effort) {
 
 }  // namespace
 
-Measured measure(const Row& row, const Effort& effort) {
-  Measured result{row, {}};
-  for (int i = 0; i < effort.launches; ++i) launch(result, effort);
+Measured measure(const Row& row, const Effort& effort, std::span<const std::size_t> processors) {
+  Measured result{row, processors.size(), {}};
+  result.row.contenders = with_each_ucx(row.contenders);
+  Effort own = effort;
+  if (row.slow_samples > 0) {
+    own = {1, std::min(row.slow_samples, effort.launches * effort.samples), effort.seconds};
+  }
+  // Inherited, so that it holds for threads that a library starts before main.
+  stay_on(processors);
+  for (int i = 0; i < own.launches; ++i) launch(result, own);
   return result;
+}
+
+std::optional<double> median(const Measured& result, const std::string& contender) {
+  std::optional<double> least;
+  for (const std::string& name : with_each_ucx({contender})) {
+    const auto cell = result.cells.find(name);
+    if (cell == result.cells.end() || cell->second.samples.empty()) return std::nullopt;
+    least = std::min(least.value_or(HUGE_VAL), quantile(cell->second.samples, 0.5));
+  }
+  return least;
 }
 
 }  // namespace rdmapin::bench

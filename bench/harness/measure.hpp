@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,11 +23,16 @@ struct Cell {
 };
 
 struct Measured {
-  Row row;
+  Row row;  // with a contender for each UCX
+  std::size_t processors;
   std::map<std::string, Cell> cells;  // by contender
 };
 
 // Sets every contender up, then has them take samples in turn, so that drift hits all alike.
-Measured measure(const Row& row, const Effort& effort);
+// Their processes, with every thread, are bound to `processors`.
+Measured measure(const Row& row, const Effort& effort, std::span<const std::size_t> processors);
+
+// The median of a contender, or of the faster UCX for kUcx. Empty if a figure is lacking.
+std::optional<double> median(const Measured& result, const std::string& contender);
 
 }  // namespace rdmapin::bench

@@ -38,6 +38,12 @@ bool may_lock_without_limit() {
 
 std::size_t page_size() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
 
+void touch_pages(std::byte* address, std::size_t length) {
+  static const std::size_t page = page_size();
+  volatile std::byte* const bytes = address;
+  for (std::size_t at = 0; at < length; at += page) bytes[at] = std::byte{1};
+}
+
 Mapping::Mapping(std::size_t size)
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     : data_(map_near(reinterpret_cast<void*>(kPreferredAddress), size)), size_(size) {}
@@ -56,6 +62,12 @@ void need_lockable(std::size_t bytes) {
   if (may_lock_without_limit() || limit.rlim_cur >= bytes + kForRings) return;
   throw Skip(fmt::format("needs {} KiB of lockable memory, and `ulimit -l` is {}",
                          (bytes + kForRings) / 1024, limit.rlim_cur / 1024));
+}
+
+void need_memory(std::size_t bytes) {
+  const std::size_t wanted = bytes + bytes / 2;
+  if (static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * page_size() >= wanted) return;
+  throw Skip(fmt::format("needs a machine with {} MiB of memory", wanted / kMiB));
 }
 
 std::size_t resident_anonymous_bytes() {

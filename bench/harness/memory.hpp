@@ -4,7 +4,14 @@
 
 namespace rdmapin::bench {
 
+constexpr std::size_t kKiB = 1024;
+constexpr std::size_t kMiB = 1024 * kKiB;
+constexpr std::size_t kGiB = 1024 * kMiB;
+
 std::size_t page_size();
+
+// Writes a byte to each page.
+void touch_pages(std::byte* address, std::size_t length);
 
 // Private anonymous memory in base pages. A process's first mapping asks for the same
 // address in every contender, since the depth and collisions of an index depend on it.
@@ -26,6 +33,9 @@ class Mapping {
 
 // Skips unless this user may pin that much.
 void need_lockable(std::size_t bytes);
+
+// Skips unless the machine has half as much again.
+void need_memory(std::size_t bytes);
 
 std::size_t resident_anonymous_bytes();
 

@@ -3,29 +3,51 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
-#include <optional>
+
+#include "harness/timing.hpp"
 
 namespace rdmapin::bench {
 namespace {
 
-double quantile(std::vector<double> samples, double fraction) {
-  std::sort(samples.begin(), samples.end());
-  const double rank = fraction * static_cast<double>(samples.size() - 1);
-  const auto below = static_cast<std::size_t>(rank);
-  const std::size_t above = std::min(below + 1, samples.size() - 1);
-  return std::lerp(samples[below], samples[above], rank - std::floor(rank));
-}
-
-std::optional<double> median(const Measured& result, const std::string& contender) {
-  const Cell& cell = result.cells.at(contender);
-  if (cell.samples.empty()) return std::nullopt;
-  return quantile(cell.samples, 0.5);
-}
+using Results = std::span<const Measured>;
 
 std::string number(double value) {
+  if (value < 0.1) return fmt::format("{:.2g}", value);
   if (value < 10) return fmt::format("{:.2f}", value);
   return fmt::format("{:.{}f}", value, value < 100 ? 1 : 0);
+}
+
+bool has(const Names& names, const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+void add_new(Names& names, const Names& more) {
+  for (const std::string& name : more) {
+    if (!has(names, name)) names.push_back(name);
+  }
+}
+
+// The leading results that have the same `field` as the first.
+Results take_alike(Results& results, std::string Row::*field) {
+  std::size_t count = 1;
+  while (count < results.size() && results[count].row.*field == results[0].row.*field) ++count;
+  const Results taken = results.first(count);
+  results = results.subspan(count);
+  return taken;
+}
+
+std::string line(const Names& cells) {
+  std::string text = "|";
+  for (const std::string& cell : cells) text += fmt::format(" {} |", cell);
+  return text + "\n";
+}
+
+std::string header(Names labels, const Names& columns) {
+  std::string rule = "|";
+  for (std::size_t i = 0; i < labels.size(); ++i) rule += "---|";
+  for (std::size_t i = 0; i < columns.size(); ++i) rule += "--:|";
+  add_new(labels, columns);
+  return fmt::format("\n{}{}\n", line(labels), rule);
 }
 
 std::string cell_text(const Cell& cell) {
@@ -36,60 +58,88 @@ std::string cell_text(const Cell& cell) {
   return fmt::format("{} ±{:.0f}%", number(middle), 100 * spread / middle);
 }
 
-void print_figures(const std::vector<Measured>& results) {
-  std::vector<std::string> columns;
-  for (const Measured& result : results) {
-    for (const std::string& name : result.row.contenders) {
-      if (std::find(columns.begin(), columns.end(), name) == columns.end()) columns.push_back(name);
-    }
-  }
-  fmt::print("| Row | Unit |");
-  for (const std::string& name : columns) fmt::print(" {} |", name);
-  fmt::print("\n|---|---|");
-  for (std::size_t i = 0; i < columns.size(); ++i) fmt::print("--:|");
-  for (const Measured& result : results) {
-    fmt::print("\n| `{}` | {} |", result.row.name, result.row.unit);
+std::string figures(Results table) {
+  Names columns;
+  for (const Measured& result : table) add_new(columns, result.row.contenders);
+  std::string text = header({"Row", "Cores"}, columns);
+  std::string previous;
+  for (const Measured& result : table) {
+    const Row& row = result.row;
+    Names cells{row.name == previous ? "" : fmt::format("`{}`, {}", row.name, row.unit),
+                std::to_string(result.processors)};
     for (const std::string& name : columns) {
       const auto cell = result.cells.find(name);
-      fmt::print(" {} |", cell == result.cells.end() ? "" : cell_text(cell->second));
+      cells.push_back(cell == result.cells.end() ? "" : cell_text(cell->second));
+    }
+    text += line(cells);
+    previous = row.name;
+  }
+  return text;
+}
+
+std::optional<double> reference_of(Results table, const Measured& result, const Target& target,
+                                   const std::string& subject) {
+  if (!target.reference.empty()) return median(result, target.reference);
+  if (target.reference_row.empty()) return 0.0;
+  for (const Measured& other : table) {
+    if (other.row.name == target.reference_row && other.processors == result.processors) {
+      return median(other, subject);
     }
   }
-  fmt::print("\n");
+  return std::nullopt;
 }
 
-// The columns Measured, Bound, Ratio and Result.
-std::string judge(const Measured& result, const Target& target) {
-  constexpr const char* kUnknown = "| | | not measured";
-  const auto value = median(result, target.subject);
-  const auto plus = target.plus.empty() ? std::optional(0.0) : median(result, target.plus);
-  if (!value || !plus) return kUnknown;
-  double reference = target.references.empty() ? 0 : HUGE_VAL;
-  for (const std::string& name : target.references) {
-    const auto rival = median(result, name);
-    if (!rival) return kUnknown;
-    reference = std::min(reference, *rival);
+struct Tally {
+  int met = 0;
+  int missed = 0;
+  int lost = 0;
+};
+
+// The ratio to the reference, or the figure where there is none.
+std::string verdict(Results table, const Measured& result, const Target& target,
+                    const std::string& subject, Tally& tally) {
+  const auto value = median(result, subject);
+  const auto reference = reference_of(table, result, target, subject);
+  if (!value || !reference) return "?";
+  std::string shown = number(*reference > 0 ? *value / *reference : *value);
+  if (subject == target.loser) {
+    ++tally.lost;
+    return fmt::format("**{}**†", shown);
   }
-  const double bound = target.factor * reference + *plus + target.offset;
-  const bool met = target.at_least ? *value >= bound : *value <= bound;
-  return fmt::format("{} | {} | {} | {}", number(*value), number(bound),
-                     reference > 0 ? number(*value / reference) + "x" : "",
-                     met ? "met" : "**missed**");
+  const bool met = *value <= target.factor * *reference + target.offset;
+  ++(met ? tally.met : tally.missed);
+  return met ? shown : fmt::format("**{}**", shown);
 }
 
-void print_targets(const std::vector<Measured>& results) {
-  fmt::print("\n| Row | Contender | Target | Measured | Bound | Ratio | Result |\n");
-  fmt::print("|---|---|---|--:|--:|--:|---|\n");
-  for (const Measured& result : results) {
-    for (const Target& target : result.row.targets) {
-      fmt::print("| `{}` | {} | {} | {} |\n", result.row.name, target.subject, target.wording,
-                 judge(result, target));
+std::string targets(Results table, Tally& tally) {
+  Names columns;
+  for (const Measured& result : table) {
+    for (const Target& target : result.row.targets) add_new(columns, target.subjects);
+  }
+  if (columns.empty()) return {};
+  std::string text = header({"Row", "At most"}, columns);
+  for (Results rest = table; !rest.empty();) {
+    const Results placements = take_alike(rest, &Row::name);
+    const Row& row = placements[0].row;
+    for (const Target& target : row.targets) {
+      Names cells{fmt::format("`{}`", row.name), target.wording};
+      for (const std::string& subject : columns) {
+        std::string& cell = cells.emplace_back();
+        if (!has(target.subjects, subject)) continue;
+        for (const Measured& result : placements) {
+          if (!cell.empty()) cell += " / ";
+          cell += verdict(table, result, target, subject, tally);
+        }
+      }
+      text += line(cells);
     }
   }
+  return text;
 }
 
-void print_problems(const std::vector<Measured>& results) {
-  const char* gap = "\n";
-  for (const Measured& result : results) {
+std::string problems(Results table) {
+  Names lines;
+  for (const Measured& result : table) {
     std::map<std::string, std::string> names_by_problem;
     for (const auto& [name, cell] : result.cells) {
       if (cell.problem.empty()) continue;
@@ -98,18 +148,28 @@ void print_problems(const std::vector<Measured>& results) {
       names += (names.empty() ? "" : ", ") + name;
     }
     for (const auto& [problem, names] : names_by_problem) {
-      fmt::print("{}- `{}` ({}) {}\n", gap, result.row.name, names, problem);
-      gap = "";
+      add_new(lines, {fmt::format("- `{}` ({}) {}\n", result.row.name, names, problem)});
     }
   }
+  std::string text = lines.empty() ? "" : "\n";
+  for (const std::string& each : lines) text += each;
+  return text;
 }
 
 }  // namespace
 
-void print_report(const std::vector<Measured>& results) {
-  print_figures(results);
-  print_targets(results);
-  print_problems(results);
+std::string report(const std::vector<Measured>& results) {
+  Tally tally;
+  std::string tables;
+  for (Results rest = results; !rest.empty();) {
+    const Results table = take_alike(rest, &Row::table);
+    tables += fmt::format("\n### {}\n{}{}{}", table[0].row.table, figures(table),
+                          targets(table, tally), problems(table));
+  }
+  return fmt::format(
+      "A target's table gives ratios, on all cores / on one. {} are met, and {} are **missed**.\n"
+      "Another {}, marked †, are losses: `strict` pays its system call there.\n{}",
+      tally.met, tally.missed, tally.lost, tables);
 }
 
 }  // namespace rdmapin::bench

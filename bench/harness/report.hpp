@@ -1,12 +1,13 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "harness/measure.hpp"
 
 namespace rdmapin::bench {
 
-// Prints Markdown: the figures, the targets, and what was not measured.
-void print_report(const std::vector<Measured>& results);
+// Markdown: for each table its figures, its targets, and what was not measured.
+std::string report(const std::vector<Measured>& results);
 
 }  // namespace rdmapin::bench

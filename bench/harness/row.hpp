@@ -8,25 +8,32 @@ namespace rdmapin::bench {
 
 class Worker;
 
-// The subject's median against the bound: factor * (least of references) + plus + offset.
+using Names = std::vector<std::string>;
+
+// Stands for a column for each UCX that the benchmark was built against.
+constexpr const char* kUcx = "ucx";
+
+// Each subject's median against the bound: factor * reference + offset.
 struct Target {
-  std::string subject;
+  Names subjects;
   std::string wording;
-  std::vector<std::string> references;
+  std::string reference;  // a contender, the faster one for kUcx, or empty
   double factor = 1;
-  std::string plus;  // a contender, or empty
   double offset = 0;
-  bool at_least = false;
+  std::string reference_row;  // instead of `reference`: the subject's own figure there
+  std::string loser;          // a subject that pays a system call, and so never counts as met
 };
 
-// One line of the table.
+// One line of a table.
 struct Row {
   std::string name;
   std::string unit;
-  std::vector<std::string> contenders;
+  Names contenders;
   std::vector<Target> targets;
   // Runs in each contender's process: sets up, then calls Worker::serve.
   std::function<void(Worker&)> run;
+  int slow_samples = 0;  // a slow row takes at most this many, from one process
+  std::string table;
 };
 
 std::vector<Row> all_rows();

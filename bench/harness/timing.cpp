@@ -2,6 +2,9 @@
 
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "harness/outcome.hpp"
 
 namespace rdmapin::bench {
@@ -28,6 +31,14 @@ double run_registered(std::size_t operations) {
 }
 
 }  // namespace
+
+double quantile(std::vector<double> samples, double fraction) {
+  std::sort(samples.begin(), samples.end());
+  const double rank = fraction * static_cast<double>(samples.size() - 1);
+  const auto below = static_cast<std::size_t>(rank);
+  const std::size_t above = std::min(below + 1, samples.size() - 1);
+  return std::lerp(samples[below], samples[above], rank - std::floor(rank));
+}
 
 double time_batches(double seconds, std::size_t operations, const std::function<void()>& batch) {
   const auto body = [&](benchmark::State& state) {

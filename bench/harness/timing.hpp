@@ -3,10 +3,17 @@
 #include <chrono>
 #include <cstddef>
 #include <functional>
+#include <vector>
 
 namespace rdmapin::bench {
 
 using Clock = std::chrono::steady_clock;
+
+inline double nanoseconds(Clock::duration time) {
+  return std::chrono::duration<double, std::nano>(time).count();
+}
+
+double quantile(std::vector<double> samples, double fraction);
 
 // Both have Google Benchmark repeat a batch for at least `seconds` of wall time, and return
 // nanoseconds an operation.

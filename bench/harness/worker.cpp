@@ -14,7 +14,7 @@
 namespace rdmapin::bench {
 namespace {
 
-constexpr unsigned kSecondsToLive = 60;
+constexpr unsigned kSecondsToLive = 120;
 
 void reply(Reply kind, const std::string& text = {}) {
   const std::string packet = static_cast<char>(kind) + text;
@@ -39,8 +39,8 @@ void prove_invalidation(Contender& cache, const Device& device) {
 
 }  // namespace
 
-std::unique_ptr<Contender> Worker::open(Device& device, std::size_t max_regions) const {
-  auto contender = kind_.make(device, max_regions);
+std::unique_ptr<Contender> Worker::open(Device& device, Budget budget) const {
+  auto contender = kind_.make(device, budget);
   if (contender->caches()) prove_invalidation(*contender, device);
   contender->settle();
   return contender;
@@ -49,6 +49,7 @@ std::unique_ptr<Contender> Worker::open(Device& device, std::size_t max_regions)
 void Worker::serve(const std::function<double()>& sample) {
   reply(Reply::kReady);
   for (char request = 0; recv(STDIN_FILENO, &request, 1, 0) == 1;) {
+    alarm(kSecondsToLive);
     reply(Reply::kSample, fmt::format("{}", sample()));
   }
 }

@@ -14,7 +14,7 @@ class Worker {
   Worker(ContenderKind kind, double seconds) : kind_(kind), seconds_(seconds) {}
 
   // A contender that caches has shown a hit, and a miss after munmap and mmap.
-  std::unique_ptr<Contender> open(Device& device, std::size_t max_regions) const;
+  std::unique_ptr<Contender> open(Device& device, Budget budget) const;
   // Takes a sample each time the driver asks, until it hangs up.
   static void serve(const std::function<double()>& sample);
   // How long a sample should take.

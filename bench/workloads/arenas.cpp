@@ -10,9 +10,6 @@
 namespace rdmapin::bench {
 namespace {
 
-constexpr std::size_t kMiB = std::size_t{1} << 20;
-constexpr std::size_t kLargestBuffer = 1024 * kMiB;  // io_uring's
-
 struct Ready {
   double milliseconds;
   double page_entries;
@@ -46,13 +43,13 @@ Ready by_arena(std::size_t size) {
 }
 
 Ready by_plain_registration(std::size_t size) {
-  Device device(size / kLargestBuffer + 1);
+  Device device(size / Device::kLargestRegion + 1);
   std::vector<std::uint64_t> keys;
 
   const auto start = Clock::now();
   const Mapping memory(size);
-  for (std::size_t at = 0; at < size; at += kLargestBuffer) {
-    const std::size_t length = std::min(kLargestBuffer, size - at);
+  for (std::size_t at = 0; at < size; at += Device::kLargestRegion) {
+    const std::size_t length = std::min(Device::kLargestRegion, size - at);
     require(device.add(memory.data() + at, length, keys.emplace_back()) == 0, "cannot register");
   }
   const double time = milliseconds_since(start);
@@ -63,8 +60,12 @@ Ready by_plain_registration(std::size_t size) {
 }
 
 Row ready_row(const char* name, const char* unit, std::size_t size, double (*figure)(Ready, double),
-              std::vector<Target> targets) {
-  return {name, unit, {"arena", "plain"}, std::move(targets), [=](Worker& worker) {
+              std::vector<Target> targets, int samples) {
+  return {name,
+          unit,
+          {"arena", "plain"},
+          std::move(targets),
+          [=](Worker& worker) {
             need_lockable(size);
             const auto get = worker.contender() == "arena" ? by_arena : by_plain_registration;
             Worker::serve([&] {
@@ -72,7 +73,8 @@ Row ready_row(const char* name, const char* unit, std::size_t size, double (*fig
               get(size);
               return figure(get(size), static_cast<double>(size) / 1024 / kMiB);
             });
-          }};
+          },
+          samples};
 }
 
 }  // namespace
@@ -82,11 +84,11 @@ std::vector<Row> arena_rows() {
   const auto time = [](Ready ready, double gib) { return ready.milliseconds / gib; };
   const auto entries = [](Ready ready, double /*gib*/) { return ready.page_entries; };
   return {
-      ready_row("ready/400M", "ms/GiB", 400 * kMiB, time, {}),
+      ready_row("ready/400M", "ms/GiB", 400 * kMiB, time, {}, 7),
       ready_row("ready/4G", "ms/GiB", 4096 * kMiB, time,
-                {{"arena", "at most 0.15x plain", {"plain"}, 0.15}}),
+                {{{"arena"}, "0.15x plain", "plain", 0.15}}, 5),
       ready_row("entries/4G", "entries", 4096 * kMiB, entries,
-                {{"arena", "at most 1/500 of plain", {"plain"}, 1.0 / 500}}),
+                {{{"arena"}, "0.002x plain", "plain", 0.002}}, 1),
   };
 }
 

@@ -2,7 +2,8 @@
 #include <unistd.h>
 
 #include <array>
-#include <random>
+#include <cstdlib>
+#include <future>
 
 #include "harness/memory.hpp"
 #include "harness/outcome.hpp"
@@ -13,59 +14,30 @@
 namespace rdmapin::bench {
 namespace {
 
-constexpr std::size_t kKiB = 1024;
-constexpr std::size_t kBatch = 1024;
 constexpr std::size_t kBufferBytes = 64 * kKiB;  // also the largest base page
 constexpr std::size_t kInsideBytes = 256;
 
-// Uses of `length` bytes, at random places in random entries. It is the same in every process, and
-// too long for a branch predictor to learn.
-std::vector<std::uint32_t> random_order(const Layout& layout, std::size_t length) {
-  constexpr std::size_t kStep = 64;
-  const std::vector<std::uint32_t> starts = layout.offsets();
-  const std::size_t places = (layout.entry_bytes - length) / kStep + 1;
-  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
-  std::vector<std::uint32_t> order(kBatch * (layout.entries > 10'000 ? 256 : 32));
-  for (std::uint32_t& offset : order) {
-    offset = starts[random() % starts.size()];
-    offset += static_cast<std::uint32_t>(random() % places * kStep);
-  }
-  return order;
-}
-
 void serve_hits(Worker& worker, std::byte* base, const Layout& layout, std::size_t length) {
   need_lockable(kCachesInARow * layout.pinned());
-  const std::vector<std::uint32_t> order = random_order(layout, length);
+  need_memory((kCachesInARow + 2) * layout.pinned());
+  const std::vector<std::uint32_t> offsets = layout.random_order(length);
+  const Uses order{base, offsets, length};
   Device device(layout.entries + kSpareRegions);
-  const auto contender = worker.open(device, layout.entries + kSpareRegions);
-  layout.touch(base);
+  const auto contender = worker.open(device, {layout.entries + kSpareRegions});
+  if (worker.contender() != "floor") layout.touch(base);
+  contender->expect({base, layout.span()}, layout.stride());
   if (contender->caches()) contender->use({base, layout.offsets(), layout.entry_bytes});
-  const std::uint64_t registered = device.registrations();
+  const OnlyHits hits(*contender, device);
   std::size_t next = 0;
   Worker::serve([&] {
     // The other contenders have had the processor's caches since the last sample.
-    if (contender->caches() && layout.entries > 1) contender->use({base, order, length});
-    const double time = time_batches(worker.seconds(), kBatch, [&] {
-      contender->use({base, std::span(order).subspan(next, kBatch), length});
-      next = (next + kBatch) % order.size();
-    });
-    require(!contender->caches() || device.registrations() == registered,
-            "a use that should have hit reached the device");
-    return time;
+    if (worker.contender() != "no-cache" && layout.entries > 1) contender->use(order);
+    return hits.checked(time_uses(*contender, order, next, worker.seconds()));
   });
 }
 
-Target faster_than_ucx(const char* subject) {
-  return {subject, "at most 0.8x UCX", {"ucx", "ucx-lru"}, 0.8};
-}
-
-Row mapped_row(const char* name, Layout layout, std::size_t length) {
-  return {name,
-          "ns",
-          {"fast", "strict", "manual", "ucx", "ucx-lru", "no-cache", "floor", "probe"},
-          {faster_than_ucx("fast"),
-           {"strict", "at most 0.8x UCX + probe", {"ucx", "ucx-lru"}, 0.8, "probe"}},
-          [=](Worker& worker) {
+Row mapped_row(const char* name, Layout layout, std::size_t length, double factor = 0.6) {
+  return {name, "ns", hit_contenders(), {mapped_hit_target(factor)}, [=](Worker& worker) {
             const Mapping memory(layout.span());
             serve_hits(worker, memory.data(), layout, length);
           }};
@@ -90,12 +62,21 @@ void serve_stack(Worker& worker) {
   serve_buffer(worker, room.data());
 }
 
+void serve_malloc(Worker& worker) {
+  // Below malloc's threshold for a mapping of its own.
+  const std::unique_ptr<void, void (*)(void*)> buffer(std::aligned_alloc(page_size(), kBufferBytes),
+                                                      std::free);
+  require(buffer != nullptr, "out of memory");
+  serve_hits(worker, static_cast<std::byte*>(buffer.get()), {1, kBufferBytes}, kBufferBytes);
+}
+
+template <void (*kServe)(Worker&)>
+void on_a_thread(Worker& worker) {
+  std::async(std::launch::async, kServe, std::ref(worker)).get();
+}
+
 Row unprobed_row(const char* name, void (*run)(Worker&)) {
-  return {name,
-          "ns",
-          {"fast", "strict", "manual", "ucx", "ucx-lru", "no-cache"},
-          {faster_than_ucx("fast"), faster_than_ucx("strict")},
-          run};
+  return {name, "ns", modes_and({kUcx, "no-cache"}), {{modes_and({}), "0.6x UCX", kUcx, 0.6}}, run};
 }
 
 }  // namespace
@@ -105,12 +86,19 @@ std::vector<Row> hit_rows() {
   return {
       mapped_row("hit/1", {1, page}, page),
       mapped_row("hit/1000", {1000, page}, page),
-      mapped_row("hit/100000", {100'000, page}, page),
-      mapped_row("inside/1x1M", {1, kKiB * kKiB}, kInsideBytes),
-      mapped_row("inside/1x64M", {1, 64 * kKiB * kKiB}, kInsideBytes),
+      mapped_row("hit/100000", {100'000, page}, page, 0.25),
+      mapped_row("inside/1x1M", {1, kMiB}, kInsideBytes),
+      mapped_row("inside/1x64M", {1, 64 * kMiB}, kInsideBytes),
       mapped_row("inside/1000x64K", {1000, kBufferBytes}, kInsideBytes),
+  };
+}
+
+std::vector<Row> unprobed_hit_rows() {
+  return {
       unprobed_row("hit/heap", serve_heap),
       unprobed_row("hit/stack", serve_stack),
+      unprobed_row("hit/thread-heap", on_a_thread<serve_malloc>),
+      unprobed_row("hit/thread-stack", on_a_thread<serve_stack>),
   };
 }
 

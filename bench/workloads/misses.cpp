@@ -22,7 +22,7 @@ void serve_misses(Worker& worker, bool evicting) {
 
   const auto pass = [&] {
     const auto contender =
-        worker.open(device, evicting ? kEntriesBefore : layout.entries + kSpareRegions);
+        worker.open(device, {evicting ? kEntriesBefore : layout.entries + kSpareRegions, evicting});
     contender->use({memory.data(), offsets.first(kEntriesBefore), layout.entry_bytes});
     contender->settle();
     const std::uint64_t before = device.registrations();
@@ -41,29 +41,21 @@ void serve_misses(Worker& worker, bool evicting) {
   Worker::serve([&] { return time_passes(worker.seconds(), kMisses, pass); });
 }
 
-Target near_device(const char* subject) {
-  return {.subject = subject,
-          .wording = "at most device + 2 µs",
-          .references = {"device"},
-          .offset = 2000};
+Row miss_row(const char* name, bool evicting) {
+  return {name,
+          "ns",
+          modes_and({kUcx, "device"}),
+          {{.subjects = modes_and({}),
+            .wording = "device + 2 µs",
+            .reference = "device",
+            .offset = 2000}},
+          [=](Worker& worker) { serve_misses(worker, evicting); }};
 }
 
 }  // namespace
 
 std::vector<Row> miss_rows() {
-  const std::vector targets{near_device("fast"), near_device("strict")};
-  return {
-      {"miss/filling",
-       "ns",
-       {"fast", "strict", "manual", "ucx", "ucx-lru", "device"},
-       targets,
-       [](Worker& worker) { serve_misses(worker, false); }},
-      {"miss/evicting",
-       "ns",
-       {"fast", "strict", "manual", "ucx-lru", "device"},
-       targets,
-       [](Worker& worker) { serve_misses(worker, true); }},
-  };
+  return {miss_row("miss/filling", false), miss_row("miss/evicting", true)};
 }
 
 }  // namespace rdmapin::bench

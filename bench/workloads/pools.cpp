@@ -7,13 +7,13 @@
 
 #include "harness/memory.hpp"
 #include "harness/outcome.hpp"
+#include "harness/threads.hpp"
 #include "harness/worker.hpp"
 #include "workloads/workloads.hpp"
 
 namespace rdmapin::bench {
 namespace {
 
-constexpr std::size_t kBatch = 1024;
 constexpr std::size_t kBuffers = 256;
 // As many as glibc keeps for a thread, and more than a pool does.
 constexpr std::size_t kShortBurst = 7;
@@ -84,17 +84,11 @@ class Pool final : public Contender {
 
 template <std::size_t kBurst>
 void serve_pairs(Worker& worker, std::size_t size, std::size_t threads) {
-  const std::vector<std::size_t> processors = allowed_processors();
-  if (processors.size() < threads) throw Skip("needs two processors");
   std::unique_ptr<Contender> contender = std::make_unique<Malloc<kBurst>>();
   if (worker.contender() == "pool") contender = std::make_unique<Pool<kBurst>>(size);
   const std::vector<std::uint32_t> pairs(kBatch / kBurst * kBurst);
-  Worker::serve([&] {
-    const double each_microsecond =
-        rate(*contender, {nullptr, pairs, size}, std::span(processors).first(threads),
-             2 * worker.seconds());
-    return 1000 * static_cast<double>(threads) / each_microsecond;
-  });
+  const std::vector batches(threads, Uses{nullptr, pairs, size});
+  Worker::serve([&] { return time_threads(*contender, batches, 2 * worker.seconds()); });
 }
 
 template <std::size_t kBurst>
@@ -102,7 +96,7 @@ Row row(const char* name, std::size_t size, std::size_t threads) {
   return {fmt::format("pool/{}/{}", name, threads),
           "ns",
           {"pool", "malloc"},
-          {{"pool", "no slower than malloc and free", {"malloc"}}},
+          {{{"pool"}, "1x malloc", "malloc"}},
           [=](Worker& worker) { serve_pairs<kBurst>(worker, size, threads); }};
 }
 

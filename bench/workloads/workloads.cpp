@@ -1,17 +1,50 @@
 #include "workloads/workloads.hpp"
 
+#include <fmt/core.h>
+
+#include <random>
+
 #include "harness/memory.hpp"
 #include "harness/outcome.hpp"
+#include "harness/timing.hpp"
 
 namespace rdmapin::bench {
 
 std::vector<Row> all_rows() {
   std::vector<Row> rows;
-  for (const auto& group :
-       {hit_rows(), thread_rows(), miss_rows(), footprint_rows(), arena_rows(), pool_rows()}) {
-    rows.insert(rows.end(), group.begin(), group.end());
-  }
+  const auto table = [&](const char* title, std::initializer_list<std::vector<Row>> groups) {
+    for (const std::vector<Row>& group : groups) {
+      for (const Row& row : group) rows.emplace_back(row).table = title;
+    }
+  };
+  table("Hits in mapped memory", {hit_rows(), halo_rows()});
+  table("Hits on heaps and stacks", {unprobed_hit_rows()});
+  table("Threads", {thread_rows(), stall_rows()});
+  table("The system call of strict, alone", {probe_rows()});
+  table("Buffers that come and go", {churn_rows(), unregistered_rows()});
+  table("A sliding window", {window_rows()});
+  table("A working set of twice the budget", {budget_rows()});
+  table("Misses", {miss_rows()});
+  table("Ten times the entries", {growth_rows()});
+  table("Getting a large region ready", {arena_rows()});
+  table("Pools", {pool_rows()});
   return rows;
+}
+
+Names modes_and(const Names& others) {
+  Names names{"strict", "hooks", "fast", "manual"};
+  for (const std::string& name : others) names.push_back(name);
+  return names;
+}
+
+Names hit_contenders() { return modes_and({"arena", kUcx, "no-cache", "floor"}); }
+
+Target mapped_hit_target(double factor) {
+  return {.subjects = modes_and({"arena"}),
+          .wording = fmt::format("{}x UCX", factor),
+          .reference = kUcx,
+          .factor = factor,
+          .loser = "strict"};
 }
 
 std::size_t Layout::stride() const { return entry_bytes + page_size(); }
@@ -23,11 +56,34 @@ std::vector<std::uint32_t> Layout::offsets() const {
   return result;
 }
 
-void Layout::touch(std::byte* base) const {
-  const std::size_t page = page_size();
-  for (const std::uint32_t offset : offsets()) {
-    for (std::size_t at = 0; at < entry_bytes; at += page) base[offset + at] = std::byte{1};
+std::vector<std::uint32_t> Layout::random_order(std::size_t length) const {
+  constexpr std::size_t kStep = 64;
+  const std::vector<std::uint32_t> starts = offsets();
+  const std::size_t places = (entry_bytes - length) / kStep + 1;
+  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::vector<std::uint32_t> order(kBatch * (entries > 10'000 ? 256 : 32));
+  for (std::uint32_t& offset : order) {
+    offset = starts[random() % starts.size()];
+    offset += static_cast<std::uint32_t>(random() % places * kStep);
   }
+  return order;
+}
+
+void Layout::touch(std::byte* base) const {
+  for (const std::uint32_t offset : offsets()) touch_pages(base + offset, entry_bytes);
+}
+
+double time_uses(Contender& contender, const Uses& order, std::size_t& next, double seconds) {
+  return time_batches(seconds, kBatch, [&] {
+    contender.use({order.base, order.offsets.subspan(next, kBatch), order.length});
+    next = (next + kBatch) % order.offsets.size();
+  });
+}
+
+double OnlyHits::checked(double figure) const {
+  require(!caches_ || device_.registrations() == registered_,
+          "a use that should have hit reached the device");
+  return figure;
 }
 
 }  // namespace rdmapin::bench

@@ -10,21 +10,37 @@
 namespace rdmapin::bench {
 
 std::vector<Row> hit_rows();
+std::vector<Row> unprobed_hit_rows();
+std::vector<Row> halo_rows();
 std::vector<Row> thread_rows();
+std::vector<Row> probe_rows();
+std::vector<Row> stall_rows();
+std::vector<Row> churn_rows();
+std::vector<Row> unregistered_rows();
+std::vector<Row> window_rows();
+std::vector<Row> budget_rows();
 std::vector<Row> miss_rows();
-std::vector<Row> footprint_rows();
+std::vector<Row> growth_rows();
 std::vector<Row> arena_rows();
 std::vector<Row> pool_rows();
 
-std::vector<std::size_t> allowed_processors();
-// Uses a microsecond, by a thread on each processor, within one window shared by all.
-double rate(Contender& contender, const Uses& batch, std::span<const std::size_t> processors,
-            double seconds);
+// rdmapin's four modes, and then `others`.
+Names modes_and(const Names& others);
+// Every contender of a row whose buffers stay.
+Names hit_contenders();
+// For a hit in mapped memory, where strict pays its system call.
+Target mapped_hit_target(double factor);
 
 // A row's caches are all alive at once, and io_uring charges them to one limit.
-constexpr std::size_t kCachesInARow = 5;
+constexpr std::size_t kCachesInARow = 8;
 // Room beyond a row's own entries, for the proof of invalidation.
 constexpr std::size_t kSpareRegions = 16;
+
+// Uses between two readings of the clock.
+constexpr std::size_t kBatch = 1024;
+
+// The offsets of a single use.
+constexpr std::array<std::uint32_t, 1> kOnce{};
 
 // Entries of one size, a page apart so that UCX does not merge them.
 struct Layout {
@@ -35,8 +51,28 @@ struct Layout {
   std::size_t span() const { return entries * stride(); }
   std::size_t pinned() const { return entries * entry_bytes; }
   std::vector<std::uint32_t> offsets() const;
+  // Uses of `length` bytes, at random places in random entries. It is the same in every process,
+  // and too long for a branch predictor to learn.
+  std::vector<std::uint32_t> random_order(std::size_t length) const;
   // Faults the entries in, so that no contender pays for that.
   void touch(std::byte* base) const;
+};
+
+// Nanoseconds a use, over batches of `order` from `next` on.
+double time_uses(Contender& contender, const Uses& order, std::size_t& next, double seconds);
+
+// Fails a row in which a cache, once filled, registers.
+class OnlyHits {
+ public:
+  OnlyHits(const Contender& contender, const Device& device)
+      : caches_(contender.caches()), device_(device), registered_(device.registrations()) {}
+
+  double checked(double figure) const;
+
+ private:
+  bool caches_;
+  const Device& device_;
+  std::uint64_t registered_;
 };
 
 }  // namespace rdmapin::bench
