@@ -57,6 +57,7 @@ class Cache final : private MemoryListener {
 
   // The common hit. Accepts any arguments; "no" means only that acquire must decide.
   enum class Hit : std::uint8_t { yes, no, unfinished };
+  template <Index::Search How>
   [[gnu::always_inline]] inline Hit try_hit(const void* addr, std::uint64_t length,
                                             std::uint32_t flags, rdmapin_lease& out);
   // Must follow an unfinished hit, which lacks its check for unmaps or has keys that are too wide

@@ -4,6 +4,7 @@
 
 namespace rdmapin::core {
 
+template <Index::Search How>
 inline Cache::Hit Cache::try_hit(const void* addr, std::uint64_t length, std::uint32_t flags,
                                  rdmapin_lease& out) {
   Reader* const reader = readers_[thread_number];
@@ -11,7 +12,7 @@ inline Cache::Hit Cache::try_hit(const void* addr, std::uint64_t length, std::ui
     return Hit::no;
   }
   const auto start = reinterpret_cast<std::uint64_t>(addr);
-  const auto [summary, extent] = index_.first_covering(start, length, reader->likely_level(length));
+  const auto [summary, extent] = index_.covering<How>(start, length, reader->likely_level(length));
   const std::uint64_t ticket = reader->ticket();
   Hold& hold = reader->hold_for(ticket);
   if (summary == nullptr || hold.load(std::memory_order_acquire) != 0) [[unlikely]] {

@@ -36,31 +36,29 @@ class Index {
     Extent extent;  // as it was seen
   };
 
-  // The first entry filed under the address on one level whose summary covers the request.
-  Candidate first_covering(std::uint64_t addr, std::uint64_t length, unsigned level) const {
+  // How far a lookup goes. The first place is right nearly always, and code without the loop needs
+  // fewer registers.
+  enum class Search : std::uint8_t { first_place, whole_run };
+
+  // An entry filed under the address on one level whose summary covers the request.
+  template <Search How>
+  Candidate covering(std::uint64_t addr, std::uint64_t length, unsigned level) const {
     const Table table{table_.load(std::memory_order_acquire)};
     std::size_t at = table.home(hash_of(addr >> level));
-    const Summary* summary = summary_in(table[at].load(std::memory_order_acquire));
-    if (summary == nullptr) [[unlikely]] {
-      return {};
-    }
-    Extent extent = summary->extent.load(std::memory_order_relaxed);
-    if (level == kFinestLevel && extent.covers(addr, length)) [[likely]] {
-      return {summary, extent};
+    Candidate found = candidate_in(table[at]);
+    if constexpr (How == Search::whole_run) {
+      while (found.summary != nullptr && !found.extent.covers(addr, length)) {
+        at = table.after(at);
+        found = candidate_in(table[at]);
+      }
+      return found;
     }
     // A granule often holds the start of one entry, then the end of another. Which of the two is
     // wanted cannot be predicted, so this step is arithmetic and not a branch.
-    at += static_cast<std::size_t>(addr < extent.begin());
-    for (at &= table.mask();; at = table.after(at)) {
-      summary = summary_in(table[at].load(std::memory_order_acquire));
-      if (summary == nullptr) [[unlikely]] {
-        return {};
-      }
-      extent = summary->extent.load(std::memory_order_relaxed);
-      if (extent.covers(addr, length)) [[likely]] {
-        return {summary, extent};
-      }
+    if (level != kFinestLevel) {
+      found = candidate_in(table[(at + (addr < found.extent.begin() ? 1 : 0)) & table.mask()]);
     }
+    return found.extent.covers(addr, length) ? found : Candidate{};
   }
 
   // Calls `visit` for the entries that may contain the address, finest level first, until it
@@ -130,6 +128,13 @@ class Index {
   static std::uint64_t hash_of(std::uint64_t granule) { return granule * 0x9e37'79b9'7f4a'7c15; }
   static const Summary* summary_in(std::uint64_t slot) {
     return reinterpret_cast<const Summary*>(slot & Summary::kAddressBits);
+  }
+  static Candidate candidate_in(const Slot& slot) {
+    const Summary* const summary = summary_in(slot.load(std::memory_order_acquire));
+    if (summary == nullptr) [[unlikely]] {
+      return {};
+    }
+    return {summary, summary->extent.load(std::memory_order_relaxed)};
   }
   // The free bits are the top 16 and the lowest 5.
   static std::uint64_t tag_of(std::uint64_t hash) { return hash >> 48 << 48 | (hash >> 43 & 0x1f); }
