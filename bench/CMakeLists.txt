@@ -1,9 +1,11 @@
 find_package(benchmark REQUIRED)
+pkg_check_modules(FABRIC REQUIRED IMPORTED_TARGET libfabric)
 include(ucx.cmake)
 
 add_library(bench_core STATIC
   harness/device.cpp
   harness/memory.cpp
+  harness/stepping.cpp
   harness/threads.cpp
   harness/timing.cpp
   harness/worker.cpp
@@ -13,6 +15,7 @@ add_library(bench_core STATIC
   workloads/growth.cpp
   workloads/halo.cpp
   workloads/hits.cpp
+  workloads/instructions.cpp
   workloads/misses.cpp
   workloads/pools.cpp
   workloads/stall.cpp
@@ -35,10 +38,15 @@ add_executable(rdmapin-bench
   contenders/rdmapin.cpp
   contenders/uncached.cpp
   harness/measure.cpp
+  harness/plot.cpp
   harness/process.cpp
   harness/report.cpp)
 target_link_libraries(rdmapin-bench PRIVATE bench_core bench_floor rdmapin)
 target_compile_options(rdmapin-bench PRIVATE -fno-plt)
+
+add_executable(rdmapin-bench-libfabric main_peer.cpp contenders/libfabric.cpp)
+target_link_libraries(rdmapin-bench-libfabric PRIVATE bench_core PkgConfig::FABRIC)
+add_dependencies(rdmapin-bench rdmapin-bench-libfabric)
 
 set(ucx_columns "")
 add_ucx_worker("")

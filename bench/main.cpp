@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "contenders/contenders.hpp"
 #include "harness/measure.hpp"
+#include "harness/plot.hpp"
 #include "harness/report.hpp"
 #include "harness/threads.hpp"
 #include "harness/worker.hpp"
@@ -22,6 +24,8 @@ constexpr const char* kUsage = R"(Usage: rdmapin-bench [OPTIONS]
   --cores WHICH   all, one, or both (default): where the contenders' processes may run
   --quick         fewer and shorter samples
   --smoke         one tiny sample of the small rows: checks the benchmark, measures nothing
+  --instructions  count the instructions of a hit, in place of the timed rows
+  --plot FILE     also draw the ratios to UCX, as SVG
   --list          print the names of the rows
 )";
 
@@ -36,6 +40,8 @@ struct Options {
   Effort effort = kFull;
   const char* filter = nullptr;
   std::string_view cores = "both";
+  const char* plot = nullptr;
+  bool instructions = false;
   bool list = false;
   bool help = false;
 };
@@ -51,6 +57,11 @@ Options parse(std::span<char*> arguments) {
       if (options.cores != "all" && options.cores != "one" && options.cores != "both") {
         throw std::invalid_argument("--cores takes all, one or both");
       }
+    } else if (word == "--plot" && i + 1 < arguments.size()) {
+      options.plot = arguments[++i];
+    } else if (word == "--instructions") {
+      options.instructions = true;
+      options.cores = "one";
     } else if (word == "--quick") {
       options.effort = kQuick;
     } else if (word == "--smoke") {
@@ -67,8 +78,7 @@ Options parse(std::span<char*> arguments) {
   return options;
 }
 
-std::vector<Row> select_rows(const char* filter) {
-  std::vector<Row> rows = all_rows();
+std::vector<Row> select_rows(std::vector<Row> rows, const char* filter) {
   if (filter == nullptr) return rows;
   regex_t pattern;
   if (regcomp(&pattern, filter, REG_EXTENDED | REG_NOSUB) != 0) {
@@ -91,18 +101,24 @@ std::vector<std::vector<std::size_t>> placements(std::string_view cores) {
   return {all, one};
 }
 
-std::string heading(const Effort& effort) {
+std::string heading(const Options& options) {
   utsname system{};
   uname(&system);
-  return fmt::format(
-      "rdmapin {} over io_uring, on Linux {} ({}, {} processors).\n"
-      "Median ± half the interquartile range; samples a figure: up to {}.\n",
-      rdmapin_version(), system.release, system.machine, sysconf(_SC_NPROCESSORS_ONLN),
-      effort.launches * effort.samples);
+  std::string machine =
+      fmt::format("rdmapin {} over io_uring, on Linux {} ({}, {} processors).\n", rdmapin_version(),
+                  system.release, system.machine, sysconf(_SC_NPROCESSORS_ONLN));
+  if (options.instructions) return machine;
+  return fmt::format("{}Median ± half the interquartile range; samples a figure: up to {}.\n",
+                     machine, options.effort.launches * options.effort.samples);
 }
 
 // A missed target is a result. Only a contender that fails makes the run fail.
 int run_rows(const std::vector<Row>& rows, const Options& options) {
+  std::ofstream plot_file;
+  if (options.plot != nullptr) {
+    plot_file.open(options.plot);
+    if (!plot_file) throw std::invalid_argument(fmt::format("cannot write {:?}", options.plot));
+  }
   const auto places = placements(options.cores);
   std::vector<Measured> results;
   bool failed = false;
@@ -113,8 +129,11 @@ int run_rows(const std::vector<Row>& rows, const Options& options) {
       for (const auto& [name, cell] : results.back().cells) failed = failed || cell.failed;
     }
   }
-  const std::string text = heading(options.effort) + report(results);
-  fmt::print("{}", text);
+  fmt::print("{}{}", heading(options), report(results));
+  if (plot_file.is_open() && !(plot_file << plot(results) << std::flush)) {
+    fmt::print(stderr, "rdmapin-bench: cannot write {:?}\n", options.plot);
+    return 1;
+  }
   return failed ? 1 : 0;
 }
 
@@ -124,7 +143,8 @@ int run_driver(std::span<char*> arguments) {
     fmt::print("{}", kUsage);
     return 0;
   }
-  const std::vector<Row> rows = select_rows(options.filter);
+  const std::vector<Row> rows =
+      select_rows(options.instructions ? counted_rows() : timed_rows(), options.filter);
   if (!options.list) return run_rows(rows, options);
   for (const Row& row : rows) fmt::print("{}\n", row.name);
   return 0;

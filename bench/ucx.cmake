@@ -41,7 +41,7 @@ function(add_ucx_worker prefix)
   set(ucx_columns ${ucx_columns} ${column} PARENT_SCOPE)
 
   set(worker rdmapin-bench-${column})
-  add_executable(${worker} main_ucx.cpp contenders/ucx.cpp)
+  add_executable(${worker} main_peer.cpp contenders/ucx.cpp)
   target_include_directories(${worker} SYSTEM PRIVATE "${ucx_include}")
   target_link_libraries(${worker} PRIVATE bench_core "${ucs_library}" "${ucm_library}")
   # rdmapin's header asks for calls through the GOT, so UCX gets them too.

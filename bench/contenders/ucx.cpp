@@ -121,6 +121,6 @@ std::unique_ptr<Contender> make(Device& device, Budget budget) {
 
 }  // namespace
 
-std::vector<ContenderKind> ucx_contenders() { return {{"ucx", make}}; }
+std::vector<ContenderKind> peer_contenders() { return {{"ucx", make}}; }
 
 }  // namespace rdmapin::bench

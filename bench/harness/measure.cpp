@@ -17,13 +17,14 @@
 namespace rdmapin::bench {
 namespace {
 
-// Loading UCX patches a process, so each one has a program of its own beside this one.
+// UCX and libfabric patch a process, so each has a program of its own beside this one.
 std::vector<std::string> command_for(const Row& row, const std::string& contender, double seconds) {
   std::array<char, PATH_MAX + 1> self{};
   require(readlink("/proc/self/exe", self.data(), PATH_MAX) > 0, "cannot read /proc/self/exe");
   const bool ucx = contender.starts_with(kUcx);
-  return {ucx ? fmt::format("{}-{}", self.data(), contender) : self.data(), "--worker", row.name,
-          ucx ? kUcx : contender, fmt::format("{}", seconds)};
+  const std::string suffix = ucx || contender == "libfabric" ? fmt::format("-{}", contender) : "";
+  return {self.data() + suffix, "--worker", row.name, ucx ? kUcx : contender,
+          fmt::format("{}", seconds)};
 }
 
 Names with_each_ucx(const Names& contenders) {

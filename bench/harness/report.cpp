@@ -166,6 +166,7 @@ std::string report(const std::vector<Measured>& results) {
     tables += fmt::format("\n### {}\n{}{}{}", table[0].row.table, figures(table),
                           targets(table, tally), problems(table));
   }
+  if (tally.met + tally.missed + tally.lost == 0) return tables;
   return fmt::format(
       "A target's table gives ratios, on all cores / on one. {} are met, and {} are **missed**.\n"
       "Another {}, marked †, are losses: `strict` pays its system call there.\n{}",

@@ -36,6 +36,8 @@ struct Row {
   std::string table;
 };
 
-std::vector<Row> all_rows();
+std::vector<Row> timed_rows();
+// They count instructions, and so hold in an emulated machine too.
+std::vector<Row> counted_rows();
 
 }  // namespace rdmapin::bench

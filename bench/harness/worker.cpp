@@ -62,7 +62,8 @@ int run_worker(std::span<char*> arguments, std::span<const ContenderKind> kinds)
   // A contender that hangs must neither stall the run nor outlive it.
   alarm(kSecondsToLive);
   try {
-    const std::vector<Row> rows = all_rows();
+    std::vector<Row> rows = timed_rows();
+    for (const Row& row : counted_rows()) rows.push_back(row);
     const auto row = std::find_if(rows.begin(), rows.end(),
                                   [&](const Row& each) { return each.name == arguments[2]; });
     const auto kind = std::find_if(kinds.begin(), kinds.end(),

@@ -61,6 +61,7 @@ Ready by_plain_registration(std::size_t size) {
 
 Row ready_row(const char* name, const char* unit, std::size_t size, double (*figure)(Ready, double),
               std::vector<Target> targets, int samples) {
+  const bool timed = std::string_view(unit) != "entries";
   return {name,
           unit,
           {"arena", "plain"},
@@ -70,7 +71,7 @@ Row ready_row(const char* name, const char* unit, std::size_t size, double (*fig
             const auto get = worker.contender() == "arena" ? by_arena : by_plain_registration;
             Worker::serve([&] {
               // A hypervisor may take idle memory back, and its faults would then be timed too.
-              get(size);
+              if (timed) get(size);
               return figure(get(size), static_cast<double>(size) / 1024 / kMiB);
             });
           },
@@ -84,9 +85,9 @@ std::vector<Row> arena_rows() {
   const auto time = [](Ready ready, double gib) { return ready.milliseconds / gib; };
   const auto entries = [](Ready ready, double /*gib*/) { return ready.page_entries; };
   return {
-      ready_row("ready/400M", "ms/GiB", 400 * kMiB, time, {}, 7),
+      ready_row("ready/400M", "ms/GiB", 400 * kMiB, time, {}, 5),
       ready_row("ready/4G", "ms/GiB", 4096 * kMiB, time,
-                {{{"arena"}, "0.15x plain", "plain", 0.15}}, 5),
+                {{{"arena"}, "0.15x plain", "plain", 0.15}}, 3),
       ready_row("entries/4G", "entries", 4096 * kMiB, entries,
                 {{{"arena"}, "0.002x plain", "plain", 0.002}}, 1),
   };

@@ -13,7 +13,7 @@ enum class Order { kRandom, kCyclic };
 enum class Figure { kTime, kPeak };
 
 void serve_budget(Worker& worker, Order order, Figure figure) {
-  const Layout layout{2 * kBudgetRegions, 64 * kKiB};
+  const Layout layout{2 * kBudgetRegions, 4 * page_size()};
   need_lockable(kCachesInARow * layout.pinned());
   const Mapping memory(layout.span());
   layout.touch(memory.data());
@@ -44,7 +44,8 @@ Row budget_row(const char* name, Order order, Figure figure) {
           figure == Figure::kTime ? "ns" : "regions",
           modes_and({kUcx, "no-cache"}),
           {},
-          [=](Worker& worker) { serve_budget(worker, order, figure); }};
+          [=](Worker& worker) { serve_budget(worker, order, figure); },
+          figure == Figure::kTime ? 0 : 3};
 }
 
 }  // namespace

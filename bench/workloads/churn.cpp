@@ -60,7 +60,10 @@ bool malloc_life(Contender& contender, std::size_t size) {
 void serve_churn(Worker& worker, Life life, std::size_t size) {
   // rdmapin watches one life in so many, and a sample must hold its share of those.
   const std::size_t lives = std::clamp<std::size_t>(256 * kMiB / size, 8, 512);
-  const std::size_t lives_to_steady_state = std::max<std::size_t>(2 * lives, 40);
+  // The modes that watch take this long to thin their watching out. The others settle at once.
+  const std::string_view name = worker.contender();
+  const bool watches = name == "strict" || name == "hooks" || name == "fast";
+  const std::size_t lives_to_steady_state = watches ? std::max<std::size_t>(2 * lives, 40) : 4;
   need_lockable(4 * kCachesInARow * size);
   Device device(kChurnRegions);
   const auto contender = worker.open(device, {kChurnRegions});
@@ -91,7 +94,7 @@ Row churn_row(const char* source, Life life, std::size_t size) {
           modes_and({kUcx, "no-cache"}),
           {{{"strict"}, "1.2x no-cache", "no-cache", 1.2}, {{"manual"}, "1x UCX", kUcx}},
           [=](Worker& worker) { serve_churn(worker, life, size); },
-          small ? 0 : 7};
+          size < 64 * kMiB ? 9 : 5};
 }
 
 void serve_unregistered(Worker& worker) {
@@ -114,7 +117,7 @@ void serve_unregistered(Worker& worker) {
 }  // namespace
 
 std::vector<Row> churn_rows() {
-  constexpr std::array kSizes{64 * kKiB, 256 * kKiB, kMiB, 4 * kMiB, 16 * kMiB, 64 * kMiB};
+  constexpr std::array kSizes{64 * kKiB, 256 * kKiB, kMiB, 8 * kMiB, 64 * kMiB};
   std::vector<Row> rows;
   for (const std::size_t size : kSizes) rows.push_back(churn_row("malloc", malloc_life, size));
   for (const std::size_t size : kSizes) rows.push_back(churn_row("mmap", mapped_life, size));

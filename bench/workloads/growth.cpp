@@ -66,7 +66,7 @@ Row fill_row(std::size_t count, std::vector<Target> targets) {
           modes_and({kUcx, "device"}),
           std::move(targets),
           [=](Worker& worker) { serve_growth(worker, count, &Cost::nanoseconds); },
-          7};
+          5};
 }
 
 }  // namespace

@@ -32,7 +32,10 @@ void serve_hits(Worker& worker, std::byte* base, const Layout& layout, std::size
   Worker::serve([&] {
     // The other contenders have had the processor's caches since the last sample.
     if (worker.contender() != "no-cache" && layout.entries > 1) contender->use(order);
-    return hits.checked(time_uses(*contender, order, next, worker.seconds()));
+    return hits.checked(time_batches(worker.seconds(), kBatch, [&] {
+      contender->use({base, order.offsets.subspan(next, kBatch), length});
+      next = (next + kBatch) % offsets.size();
+    }));
   });
 }
 

@@ -6,11 +6,10 @@
 
 #include "harness/memory.hpp"
 #include "harness/outcome.hpp"
-#include "harness/timing.hpp"
 
 namespace rdmapin::bench {
 
-std::vector<Row> all_rows() {
+std::vector<Row> timed_rows() {
   std::vector<Row> rows;
   const auto table = [&](const char* title, std::initializer_list<std::vector<Row>> groups) {
     for (const std::vector<Row>& group : groups) {
@@ -71,13 +70,6 @@ std::vector<std::uint32_t> Layout::random_order(std::size_t length) const {
 
 void Layout::touch(std::byte* base) const {
   for (const std::uint32_t offset : offsets()) touch_pages(base + offset, entry_bytes);
-}
-
-double time_uses(Contender& contender, const Uses& order, std::size_t& next, double seconds) {
-  return time_batches(seconds, kBatch, [&] {
-    contender.use({order.base, order.offsets.subspan(next, kBatch), order.length});
-    next = (next + kBatch) % order.offsets.size();
-  });
 }
 
 double OnlyHits::checked(double figure) const {

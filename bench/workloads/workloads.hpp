@@ -58,9 +58,6 @@ struct Layout {
   void touch(std::byte* base) const;
 };
 
-// Nanoseconds a use, over batches of `order` from `next` on.
-double time_uses(Contender& contender, const Uses& order, std::size_t& next, double seconds);
-
 // Fails a row in which a cache, once filled, registers.
 class OnlyHits {
  public:

@@ -1,4 +1,4 @@
-// The worker for UCX's contenders.
+// The worker for a cache that patches its process: UCX's or libfabric's.
 #include <cstdio>
 
 #include "contenders/contenders.hpp"
@@ -7,7 +7,7 @@
 int main(int argc, char** argv) {
   using namespace rdmapin::bench;
   const std::span arguments(argv, static_cast<std::size_t>(argc));
-  if (is_worker_call(arguments)) return run_worker(arguments, ucx_contenders());
+  if (is_worker_call(arguments)) return run_worker(arguments, peer_contenders());
   static_cast<void>(std::fputs("This program is a part of rdmapin-bench; run that.\n", stderr));
   return 2;
 }
