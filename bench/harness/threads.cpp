@@ -37,6 +37,7 @@ double time_threads(Contender& contender, std::span<const Uses> batches, double 
   const std::chrono::duration<double> window(seconds);
   std::atomic<std::size_t> absent = batches.size();
   std::atomic<Clock::time_point> start{};
+  std::atomic<Clock::time_point> finish{};  // of the last batch, which overruns the window
   const auto count_uses = [&](std::size_t thread) {
     const Uses& batch = batches[thread];
     take_processor(thread);
@@ -46,6 +47,7 @@ double time_threads(Contender& contender, std::span<const Uses> batches, double 
     const auto end = start.load() + window;
     std::size_t uses = 0;
     for (; Clock::now() < end; uses += batch.offsets.size()) contender.use(batch);
+    finish = Clock::now();
     return uses;
   };
   std::vector<std::future<std::size_t>> threads;
@@ -55,7 +57,7 @@ double time_threads(Contender& contender, std::span<const Uses> batches, double 
   std::size_t uses = 0;
   for (auto& thread : threads) uses += thread.get();
   const std::size_t processors = std::min(batches.size(), allowed_processors().size());
-  return seconds * 1e9 * static_cast<double>(processors) /
+  return nanoseconds(finish.load() - start.load()) * static_cast<double>(processors) /
          static_cast<double>(std::max<std::size_t>(uses, 1));
 }
 

@@ -18,8 +18,8 @@ namespace {
 // Dead regions may wait for a cache's background thread.
 constexpr std::size_t kChurnRegions = 4096;
 
-std::byte* map_buffer(std::size_t size) {
-  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+std::byte* map_buffer(std::size_t size, void* hint = nullptr) {
+  void* data = mmap(hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   require(data != MAP_FAILED, "cannot map a buffer");
   return static_cast<std::byte*>(data);
 }
@@ -105,9 +105,13 @@ void serve_unregistered(Worker& worker) {
   Device device(layout.entries + kSpareRegions);
   const auto contender = worker.open(device, {layout.entries + kSpareRegions});
   contender->use({memory.data(), layout.offsets(), layout.entry_bytes});
+  // Away from other mappings: merging with one costs time, and only some processes have one near.
+  std::byte* const apart = memory.data() + kGiB;
   Worker::serve([&] {
     const double time = time_batches(worker.seconds(), kBatch, [&] {
-      for (std::size_t i = 0; i < kBatch; ++i) unmap_buffer(*contender, map_buffer(kSize), kSize);
+      for (std::size_t i = 0; i < kBatch; ++i) {
+        unmap_buffer(*contender, map_buffer(kSize, apart), kSize);
+      }
       contender->settle();
     });
     return time / 1000;
@@ -119,6 +123,7 @@ void serve_unregistered(Worker& worker) {
 std::vector<Row> churn_rows() {
   constexpr std::array kSizes{64 * kKiB, 256 * kKiB, kMiB, 8 * kMiB, 64 * kMiB};
   std::vector<Row> rows;
+  rows.reserve(2 * kSizes.size());
   for (const std::size_t size : kSizes) rows.push_back(churn_row("malloc", malloc_life, size));
   for (const std::size_t size : kSizes) rows.push_back(churn_row("mmap", mapped_life, size));
   return rows;
