@@ -126,6 +126,8 @@ add_library(rdmapin_objects OBJECT
   memory/pool.cpp
   memory/pool_index.cpp
   memory/pool_layout.cpp
+  memory/pool_shelves.cpp
+  memory/pool_slabs.cpp
   memory/workers.cpp
   diagnose/completions.cpp
   diagnose/queue_pairs.cpp

@@ -37,11 +37,17 @@ typedef struct rdmapin_pool_stats {
   uint64_t refusals; /* gets that found no buffer, at once or in time */
 } rdmapin_pool_stats;
 
-/* Creates a pool of registered buffers. The cache must outlive the pool; options is copied. *out
- * lasts until rdmapin_pool_destroy. It also fails as rdmapin_arena_create does.
+/* Creates a pool of registered buffers. The cache must last until the pool is detached or
+ * destroyed; options is copied. *out lasts until rdmapin_pool_destroy. It also fails as
+ * rdmapin_arena_create does.
  * -EINVAL: an option is wrong, or struct_size is not set. */
 RDMAPIN_API int rdmapin_pool_create(rdmapin_cache *cache, const rdmapin_pool_options *options,
                                     rdmapin_pool **out);
+/* Kills a pool's keys for good and keeps its bytes. The cache may then be destroyed. A second call
+ * does nothing. Other threads may be using the pool: their gets fail from then on.
+ * -EBUSY: a buffer, or a lease inside one, is out, or a thread waits for one. The pool is still
+ * usable. */
+RDMAPIN_API int rdmapin_pool_detach(rdmapin_pool *pool);
 /* Deregisters and frees a pool's buffers.
  * -EBUSY: a buffer, or a lease inside one, is out, or a thread waits for one. The pool is still
  * usable. */
@@ -51,7 +57,7 @@ RDMAPIN_API int rdmapin_pool_destroy(rdmapin_pool *pool);
  * a failure it is zero. The pool grows if it must and may. The buffer holds whatever it held
  * before. flags is 0 or RDMAPIN_POOL_RECEIVER.
  * -EAGAIN: no buffer is idle, and the pool does not grow.
- * -EINVAL: a flag is unknown. */
+ * -EINVAL: a flag is unknown, or the pool is detached. */
 RDMAPIN_API int rdmapin_pool_get(rdmapin_pool *pool, uint32_t flags, rdmapin_segment *out);
 /* Takes a buffer from a pool, waiting for one if need be. Otherwise it is as rdmapin_pool_get.
  * timeout_ns may be RDMAPIN_POOL_FOREVER. Growth is not cut short.
@@ -64,8 +70,9 @@ RDMAPIN_API int rdmapin_pool_wait(rdmapin_pool *pool, uint32_t flags, uint64_t t
 RDMAPIN_API int rdmapin_pool_put(rdmapin_pool *pool, const void *addr);
 
 /* Gives a pool buffer's keys on one device, in constant time. They reach from addr to the end of
- * its buffer, and last as long as the pool.
- * -EINVAL: addr is in none of the pool's buffers, or there is no such device. */
+ * its buffer, and last until the pool is detached or destroyed.
+ * -EINVAL: addr is in none of the pool's buffers, its buffer is detached, or there is no such
+ * device. */
 RDMAPIN_API int rdmapin_pool_segment(const rdmapin_pool *pool, const void *addr, size_t device,
                                      rdmapin_segment *out);
 /* Tells whether an address is in a pool.

@@ -62,7 +62,7 @@ class Buffer {
   Segment first_{};
 };
 
-// Must outlive its buffers, and its cache must outlive it.
+// Must outlive its buffers, and be closed or detached before its cache is destroyed.
 class Pool : public detail::Owner<rdmapin_pool, rdmapin_pool_destroy> {
  public:
   // Sets options.struct_size itself.
@@ -88,6 +88,7 @@ class Pool : public detail::Owner<rdmapin_pool, rdmapin_pool_destroy> {
     });
   }
   Status put(const void* addr) { return Status::from_code(rdmapin_pool_put(get(), addr)); }
+  Status detach() { return Status::from_code(rdmapin_pool_detach(get())); }
 
   bool contains(const void* addr) const noexcept { return rdmapin_pool_contains(get(), addr) != 0; }
   Result<Segment> segment(const void* addr, std::size_t device = 0) const {

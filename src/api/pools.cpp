@@ -89,6 +89,10 @@ int rdmapin_pool_create(rdmapin_cache* cache, const rdmapin_pool_options* option
   });
 }
 
+int rdmapin_pool_detach(rdmapin_pool* pool) {
+  return with_pool(pool, [](Pool& self) { return outcome(self.detach()); });
+}
+
 int rdmapin_pool_destroy(rdmapin_pool* pool) {
   return with_pool(pool, [](Pool& self) {
     if (const int code = outcome(self.close())) return code;

@@ -1,3 +1,4 @@
+// Gets and puts that a shelf could not serve, and what a pool tells of its buffers.
 #include "memory/pool.hpp"
 
 #include <fmt/core.h>
@@ -5,7 +6,6 @@
 #include <cerrno>
 #include <chrono>
 
-#include "memory/fit.hpp"
 #include "os/process.hpp"
 #include "os/threads.hpp"
 
@@ -14,17 +14,20 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// A fence costs about as much as this many calls under the lock. Keeping the shelves closed for
-// that long stops a pool that is nearly empty from paying for one at every get.
-constexpr std::uint32_t kCallsAfterFence = 256;
-constexpr std::uint64_t kUsualShelf = 64;
-constexpr std::uint8_t kMostDoublings = 3;
-// A shelf starts with at most this fraction of a pool.
-constexpr std::uint64_t kShelvesInPool = 4;
-
 Clock::time_point deadline_after(std::uint64_t nanoseconds) {
   constexpr std::uint64_t kOverACentury = std::uint64_t{1} << 62;
   return Clock::now() + std::chrono::nanoseconds(std::min(nanoseconds, kOverACentury));
+}
+
+// After the shelves were emptied.
+std::string stranded(std::uint64_t cached) {
+  if (cached == 0) return {};
+  return fmt::format("; {} stay with other threads, as membarrier is now refused", cached);
+}
+
+Error no_keys(const void* addr) {
+  return invalid_argument(fmt::format("the buffer at {} was detached, and has no keys", addr),
+                          "get a buffer from a pool that is not detached");
 }
 
 }  // namespace
@@ -53,15 +56,6 @@ Result<std::unique_ptr<Pool>> Pool::create(Cache& cache, const rdmapin_pool_opti
   return pool;
 }
 
-void Pool::DetachAndDelete::operator()(Arena* arena) const noexcept {
-  const std::unique_ptr<Arena> owned{arena};
-  try {
-    owned->detach();
-  } catch (const std::bad_alloc&) {
-    return;  // an arena that is still attached keeps its memory, which is safe
-  }
-}
-
 bool Pool::inherited() const { return generation_ != process_generation(); }
 
 std::optional<Error> Pool::get(bool receiver, std::optional<std::uint64_t> timeout_ns,
@@ -71,24 +65,28 @@ std::optional<Error> Pool::get(bool receiver, std::optional<std::uint64_t> timeo
   Lock lock{mutex_};
   const std::uint64_t failed_before = failed_growths_;
   for (;;) {
+    if (detached_) {
+      return invalid_argument("the pool is detached, so its buffers have no keys",
+                              "destroy it, and create another");
+    }
     if (spare() == 0) empty_shelves();
     if ((receiver ? shared_.size() : spare()) != 0) break;
 
     if (!deadline) deadline = deadline_after(timeout_ns.value_or(0));
-    const bool nobody_grows = grower_ == std::thread::id{};
-    if (nobody_grows && !growth && buffers_ < layout_.max_buffers) {
+    const bool nobody_changes = changer_ == std::thread::id{};
+    if (nobody_changes && !growth && buffers_ < layout_.max_buffers) {
       const std::uint64_t step = layout_.grow_buffers != 0 ? layout_.grow_buffers : buffers_;
       growth = grow(lock, std::clamp<std::uint64_t>(step, 1, layout_.max_buffers - buffers_), 1);
       continue;
     }
-    // A growth is worth waiting for, unless one has just failed, or it may be waiting for this
-    // thread's callback.
-    const bool another_grows = !nobody_grows && grower_ != std::this_thread::get_id() &&
-                               failed_growths_ == failed_before && !DeviceSet::inside_call();
-    if (!another_grows && Clock::now() >= *deadline) return refuse(timeout_ns, growth);
+    // A change of arenas is worth waiting for, unless a growth has just failed, or it may be
+    // waiting for this thread's callback.
+    const bool another_changes = !nobody_changes && changer_ != std::this_thread::get_id() &&
+                                 failed_growths_ == failed_before && !DeviceSet::inside_call();
+    if (!another_changes && Clock::now() >= *deadline) return refuse(timeout_ns, growth);
     std::condition_variable& changed = receiver ? for_receivers_ : for_senders_;
     ++waiters_;
-    changed.wait_until(lock, another_grows ? deadline_after(RDMAPIN_POOL_FOREVER) : *deadline);
+    changed.wait_until(lock, another_changes ? deadline_after(RDMAPIN_POOL_FOREVER) : *deadline);
     --waiters_;
   }
   hand_out(*shared_.back(), out);
@@ -107,6 +105,7 @@ std::optional<Error> Pool::put(const void* addr) {
         "put back the address that the get gave");
   }
   const Lock lock{mutex_};
+  if (slot.is_detached()) return no_keys(addr);
   if (!slot.is_out()) {
     return invalid_argument(fmt::format("the buffer at {} is already in the pool", addr),
                             "put each buffer back once, and only after a successful get");
@@ -129,152 +128,6 @@ void Pool::share(PoolSlot& slot) {
   if (spare() != 0) for_senders_.notify_one();
 }
 
-// Null if the thread must do without one for now.
-Pool::Shelf* Pool::open_own_shelf() noexcept {
-  if (!can_fence_) {
-    if (Shelf* const stranded = shelves_[thread_number]) unload(*stranded, 0);
-    return nullptr;
-  }
-  if (calls_until_opening_ != 0) --calls_until_opening_;
-  if (calls_until_opening_ != 0 || waiters_ != 0 || spare() == 0) return nullptr;
-  if (thread_number == 0 && !assign_thread_number()) return nullptr;
-  Shelf*& shelf = shelves_[thread_number];
-  try {
-    if (shelf == nullptr) shelf = &all_shelves_.emplace_back();
-  } catch (const std::bad_alloc&) {
-    return nullptr;
-  }
-  const std::uint64_t usual = std::min((buffers_ - layout_.reserve) / kShelvesInPool, kUsualShelf);
-  shelf->capacity = static_cast<std::uint32_t>(
-      std::clamp<std::uint64_t>(usual << shelf->doublings, 1, Shelf::kMost));
-  shelf->open.store(true, std::memory_order_relaxed);
-  any_shelf_open_ = true;
-  return shelf;
-}
-
-void Pool::stock(Shelf& shelf) {
-  if (std::exchange(shelf.overflowed, false) && shelf.doublings < kMostDoublings) ++shelf.doublings;
-  const std::uint64_t wanted = std::min<std::uint64_t>(shelf.capacity, spare()) / 2;
-  std::uint32_t count = shelf.size();
-  for (; count < wanted; ++count) {
-    shared_.back()->become(PoolSlot::State::cached);
-    shelf.slots[count] = shared_.back();
-    shared_.pop_back();
-  }
-  shelf.resize(count);
-}
-
-void Pool::unload(Shelf& shelf, std::uint32_t keep) {
-  std::uint32_t count = shelf.size();
-  while (count > keep) share(*shelf.slots[--count]);
-  shelf.resize(count);
-}
-
-void Pool::empty_shelves() {
-  Shelf* const own = shelves_[thread_number];
-  if (own != nullptr) unload(*own, 0);
-  if (spare() != 0 || !std::exchange(any_shelf_open_, false)) return;
-
-  bool others_were_open = false;
-  for (Shelf& shelf : all_shelves_) {
-    if (shelf.open.exchange(false) && &shelf != own) others_were_open = true;
-  }
-  if (!others_were_open) return;
-  if (!fence_all_threads()) {
-    // A sandbox was entered since the pool was made. Each owner's next call unloads its shelf.
-    can_fence_ = false;
-    return;
-  }
-  calls_until_opening_ = kCallsAfterFence;
-  for (Shelf& shelf : all_shelves_) {
-    for (Backoff backoff; shelf.busy.load(std::memory_order_acquire);) backoff.pause();
-    unload(shelf, 0);
-    shelf.doublings = 0;
-  }
-}
-
-std::optional<Error> Pool::grow(Lock& lock, std::uint64_t count, std::uint64_t least) {
-  // The lock is dropped while it lives.
-  class Growing {
-   public:
-    Growing(Pool& pool, Lock& held) : pool_(pool), lock_(held) {
-      pool_.grower_ = std::this_thread::get_id();
-      lock_.unlock();
-    }
-    Growing(const Growing&) = delete;
-    Growing& operator=(const Growing&) = delete;
-    ~Growing() {
-      lock_.lock();
-      pool_.grower_ = {};
-      pool_.for_receivers_.notify_all();
-      pool_.for_senders_.notify_all();
-    }
-
-   private:
-    Pool& pool_;
-    Lock& lock_;
-  };
-
-  const std::uint64_t room = layout_.max_buffers - buffers_;
-  Slab slab;
-  std::optional<Error> error;
-  {
-    const Growing growing{*this, lock};
-    const rdmapin_arena_options options = layout_.arena_for(count, least);
-    error = make_slab(options, room, slab);
-    // Keys end on page boundaries, so huge pages can make them too short for a buffer.
-    if (error && error->code == -E2BIG && options.pages == RDMAPIN_PAGES_AUTO) {
-      rdmapin_arena_options small = options;
-      small.pages = RDMAPIN_PAGES_4K;
-      error = make_slab(small, room, slab);
-    }
-  }
-  if (error) {
-    ++failed_growths_;
-  } else {
-    adopt(std::move(slab));
-  }
-  return error;
-}
-
-std::optional<Error> Pool::make_slab(const rdmapin_arena_options& options, std::uint64_t most,
-                                     Slab& out) const {
-  // With small buffers, the slots take as much memory as the arena.
-  const auto no_room_for_slots = [&](std::uint64_t arena_bytes) -> std::optional<Error> {
-    const std::uint64_t bytes = saturating_multiply(std::min(most, arena_bytes / layout_.stride),
-                                                    sizeof(PoolSlot) + 2 * sizeof(void*));
-    return bytes < kMiB ? std::nullopt : Fit{&cache_, options, explainer_}.memory_obstacle(bytes);
-  };
-  if (auto error = no_room_for_slots(options.min_size != 0 ? options.min_size : options.size))
-    return error;
-  auto arena = Arena::create(&cache_, options, explainer_);
-  if (!arena) return arena.error();
-  Slab slab;
-  slab.arena.reset(arena->release());
-  if (auto error = no_room_for_slots(slab.arena->range().size())) return error;
-  slab.runs = layout_.cut(*slab.arena, most);
-  if (slab.runs.empty()) return layout_.no_buffer_fits();
-  out = std::move(slab);
-  return std::nullopt;
-}
-
-void Pool::adopt(Slab slab) {
-  std::uint64_t total = buffers_;
-  for (const PoolRun& run : slab.runs) total += run.slots.size();
-  if (total > shared_.capacity()) shared_.reserve(total + buffers_);
-  std::list<Slab> node;
-  std::vector<PoolRun>& runs = node.emplace_back(std::move(slab)).runs;
-  index_.add(runs);
-
-  slabs_.splice(slabs_.end(), node);
-  buffers_ = total;
-  // Backwards, so that the lowest address is handed out first.
-  for (std::size_t run = runs.size(); run-- != 0;) {
-    std::vector<PoolSlot>& slots = runs[run].slots;
-    for (std::size_t slot = slots.size(); slot-- != 0;) shared_.push_back(&slots[slot]);
-  }
-}
-
 Pool::Place Pool::place_of(const void* addr) const {
   const auto at = reinterpret_cast<std::uint64_t>(addr);
   PoolRun* const run = index_.find(at);
@@ -288,6 +141,7 @@ std::optional<Error> Pool::segment(const void* addr, std::size_t device,
                                    rdmapin_segment& out) const {
   const Place place = place_of(addr);
   if (place.run == nullptr) return foreign(addr);
+  if (place.run->slots[place.index].is_detached()) return no_keys(addr);
   if (device >= place.run->segments.size()) {
     return invalid_argument(
         fmt::format("there is no device {}: the pool has {}", device, place.run->segments.size()),
@@ -322,60 +176,22 @@ rdmapin_pool_stats Pool::count_buffers() const {
           .refusals = refusals_};
 }
 
-std::optional<Error> Pool::close() {
-  const rdmapin_pool_stats now = stats();
-  const bool growing = [&] {
-    const Lock lock{mutex_};
-    return grower_ != std::thread::id{};
-  }();
-  if (now.out != 0 || now.waiters != 0 || growing) {
-    return Error{-EBUSY, Cause::in_use,
-                 fmt::format("the pool is in use: {} of {} buffers out, {} waiting", now.out,
-                             now.buffers, now.waiters),
-                 "put every buffer back first"};
-  }
-  for (Shelf& shelf : all_shelves_) {
-    shelf.open = false;
-    unload(shelf, 0);
-    shelf.slots = {};
-    shelf.run_bytes = 0;
-  }
-  std::optional<Error> error;
-  std::size_t runs_gone = 0;
-  try {
-    while (!slabs_.empty() && !(error = slabs_.back().arena->detach()))
-      runs_gone += drop_last_slab();
-  } catch (const std::bad_alloc&) {
-    carry_on_without(runs_gone);
-    throw;
-  }
-  if (error) carry_on_without(runs_gone);
-  return error;
-}
-
-std::size_t Pool::drop_last_slab() {
-  const std::size_t runs = slabs_.back().runs.size();
-  slabs_.pop_back();
-  return runs;
-}
-
-void Pool::carry_on_without(std::size_t runs_gone) {
-  // A detach can fail and still have ended the keys.
-  if (slabs_.back().arena->info().keys == 0) runs_gone += drop_last_slab();
-  index_.remove_last(runs_gone);
-  shared_.clear();
-  for (Slab& slab : slabs_) {
-    for (PoolRun& run : slab.runs) {
-      for (PoolSlot& slot : run.slots) shared_.push_back(&slot);
-    }
-  }
-  buffers_ = shared_.size();
-}
-
 Error Pool::foreign(const void* addr) const {
   return invalid_argument(
       fmt::format("{} is in no buffer of this pool of {}-byte buffers", addr, layout_.buffer_size),
       "pass the pool that the buffer came from");
+}
+
+bool Pool::at_rest() const {
+  return count_buffers().out == 0 && waiters_ == 0 && changer_ == std::thread::id{};
+}
+
+Error Pool::in_use() const {
+  const rdmapin_pool_stats now = count_buffers();
+  return {-EBUSY, Cause::in_use,
+          fmt::format("the pool is in use: {} of {} buffers out, {} waiting{}", now.out,
+                      now.buffers, now.waiters, can_fence_ ? "" : stranded(now.cached)),
+          "put every buffer back first"};
 }
 
 Error Pool::refuse(std::optional<std::uint64_t> timeout_ns, const std::optional<Error>& growth) {
@@ -390,10 +206,7 @@ Error Pool::refuse(std::optional<std::uint64_t> timeout_ns, const std::optional<
       ": {} of {} buffers of {} are out, {} of a reserve of {} are left for receivers, and {} "
       "other threads wait",
       now.out, now.buffers, format_size(now.buffer_size), shared_.size(), now.reserve, now.waiters);
-  if (now.cached != 0) {
-    error.message +=
-        fmt::format("; {} stay with other threads, as membarrier is now refused", now.cached);
-  }
+  error.message += stranded(now.cached);
   if (growth) {
     error.message +=
         fmt::format("; the pool could not grow ({}): {}", id_of(growth->cause), growth->message);

@@ -26,8 +26,10 @@ namespace rdmapin::core {
 //    the reserve needs finds its shelf closed.
 // 5. A slot's state is written by whoever has its buffer. That catches a second put, unless it
 //    runs at the same moment as the first, or after the buffer has been handed out again.
-// 6. Slots, runs and index tables stay until the pool is closed, and are read with no lock.
-// 7. mutex_ guards everything else. One thread at a time makes an arena, with mutex_ dropped.
+// 6. Slots, runs and index tables stay until the pool is deleted, and are read with no lock.
+// 7. mutex_ guards everything else. One thread at a time adds or detaches arenas, with mutex_
+//    dropped.
+// 8. A detach empties the shelves and then the shared stack, so no get succeeds during or after it.
 class Pool {
  public:
   static Result<std::unique_ptr<Pool>> create(Cache& cache, const rdmapin_pool_options& options,
@@ -46,7 +48,10 @@ class Pool {
   bool contains(const void* addr) const { return place_of(addr).run != nullptr; }
   std::optional<Error> segment(const void* addr, std::size_t device, rdmapin_segment& out) const;
   rdmapin_pool_stats stats();
-  // Gives the arenas back. After an error the pool works with those that are left.
+  // Ends the keys and keeps the memory. After an error the pool works with the arenas that still
+  // have keys; after success it never touches its cache again.
+  std::optional<Error> detach();
+  // The same, before deleting the pool.
   std::optional<Error> close();
   // A forked child may not use it, or even take its lock.
   bool inherited() const;
@@ -83,6 +88,8 @@ class Pool {
     void resize(std::uint32_t size) { count.store(size, std::memory_order_relaxed); }
   };
 
+  class Change;
+
   struct DetachAndDelete {
     void operator()(Arena* arena) const noexcept;
   };
@@ -107,9 +114,6 @@ class Pool {
   Error foreign(const void* addr) const;
   std::optional<Error> make_slab(const rdmapin_arena_options& options, std::uint64_t most,
                                  Slab& out) const;
-  // For close.
-  std::size_t drop_last_slab();
-  void carry_on_without(std::size_t runs_gone);
 
   // These need mutex_.
   std::uint64_t spare() const { return shared_.size() - std::min(shared_.size(), layout_.reserve); }
@@ -117,10 +121,14 @@ class Pool {
   Shelf* open_own_shelf() noexcept;
   void stock(Shelf& shelf);
   void unload(Shelf& shelf, std::uint32_t keep);
-  void empty_shelves();
+  void empty_shelves();  // the other threads' only if this one's was not enough
+  void close_shelves();
   std::optional<Error> grow(Lock& lock, std::uint64_t count, std::uint64_t least);
   void adopt(Slab slab);
+  void sort_out_slabs();
   rdmapin_pool_stats count_buffers() const;
+  bool at_rest() const;
+  Error in_use() const;
   Error refuse(std::optional<std::uint64_t> timeout_ns, const std::optional<Error>& growth);
 
   // Read by every get and put, and rarely written.
@@ -140,10 +148,12 @@ class Pool {
   std::vector<PoolSlot*> shared_;  // with room for every buffer, so that a put cannot fail
   std::list<Shelf> all_shelves_;
   std::list<Slab> slabs_;
+  std::list<Slab> detached_slabs_;
+  bool detached_ = false;
   bool can_fence_;
   bool any_shelf_open_ = false;
   std::uint32_t calls_until_opening_ = 0;
-  std::thread::id grower_;
+  std::thread::id changer_;
   std::uint64_t buffers_ = 0;
   std::uint64_t waiters_ = 0;
   std::uint64_t failed_growths_ = 0;

@@ -39,14 +39,6 @@ void PoolIndex::add(std::vector<PoolRun>& runs) {
   for (PoolRun& run : runs) table.insert(run);
 }
 
-void PoolIndex::remove_last(std::size_t count) noexcept {
-  runs_.resize(runs_.size() - count);
-  Table& table = *tables_.back();
-  for (auto& cell : table.cells) cell.store(nullptr, std::memory_order_relaxed);
-  table.used = 0;
-  for (PoolRun* run : runs_) table.insert(*run);
-}
-
 void PoolIndex::rebuild() {
   auto table = std::make_unique<Table>();
   std::uint64_t bytes = 0;

@@ -14,7 +14,7 @@ namespace rdmapin::core {
 // What a pool knows of one buffer. It lies outside the buffer, where peers cannot write, and on a
 // cache line of its own, so that threads with neighbouring buffers do not slow each other.
 struct alignas(64) PoolSlot {
-  enum class State : std::uint8_t { shared, cached, out };
+  enum class State : std::uint8_t { shared, cached, out, detached };
 
   void* addr = nullptr;
   std::uint64_t remote_addr = 0;
@@ -22,6 +22,7 @@ struct alignas(64) PoolSlot {
   std::atomic<State> state{State::shared};
 
   bool is_out() const { return state.load(std::memory_order_relaxed) == State::out; }
+  bool is_detached() const { return state.load(std::memory_order_relaxed) == State::detached; }
   void become(State next) { state.store(next, std::memory_order_relaxed); }
 };
 
@@ -48,8 +49,6 @@ class PoolIndex {
 
   // Adds all of them, or throws and adds none.
   void add(std::vector<PoolRun>& runs);
-  // Forgets the runs that were added last. No lookup may be in progress.
-  void remove_last(std::size_t count) noexcept;
 
  private:
   struct Table {

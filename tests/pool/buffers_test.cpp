@@ -248,6 +248,7 @@ TEST_F(Buffers, AForkedChildIsRefused) {
     const bool refused = rdmapin_pool_get(pool.get(), 0, &out) == -ECHILD &&
                          rdmapin_pool_put(pool.get(), held.addr) == -ECHILD &&
                          rdmapin_pool_segment(pool.get(), held.addr, 0, &out) == -ECHILD &&
+                         rdmapin_pool_detach(pool.get()) == -ECHILD &&
                          rdmapin_pool_destroy(pool.get()) == -ECHILD;
     _exit(refused ? 0 : 1);
   }

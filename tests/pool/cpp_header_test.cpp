@@ -42,6 +42,16 @@ TEST_P(CppPool, ABufferGoesBackOnceHoweverItIsMoved) {
   EXPECT_TRUE(pool.close());
 }
 
+TEST_P(CppPool, ADetachedPoolOutlivesItsCache) {
+  rdmapin::Cache own = *rdmapin::Cache::create(device);
+  Pool pool = *Pool::create(own, {.buffer_size = 100, .buffers = 2});
+  EXPECT_EQ(own.close().code(), -EBUSY);
+  EXPECT_TRUE(pool.detach());
+  EXPECT_TRUE(own.close());
+  EXPECT_EQ(pool.take().code(), -EINVAL);
+  EXPECT_TRUE(pool.close());
+}
+
 TEST_P(CppPool, AVectorCanBeReadThroughItsKeysAtEverySize) {
   const auto mover = transfer::open_mover(device.get());
   MemoryResource resource{cache, kRemoteReadWrite};
