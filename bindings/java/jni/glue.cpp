@@ -10,7 +10,7 @@ using namespace rdmapin::jni;
 
 namespace {
 
-constexpr jint kRevision = 1;
+constexpr jint kRevision = 2;
 
 // Scratch.java and Segment.java count on these.
 static_assert(sizeof(rdmapin_lease) == 16 * sizeof(jlong));
@@ -262,6 +262,10 @@ NATIVE(void, poolQuery)(JNIEnv* env, jclass, jlong pool, jlongArray numbers) {
   if (!check(env, rdmapin_pool_query(as_pool(pool), &stats))) return;
   fill(env, numbers, stats.buffer_size, stats.buffers, stats.max_buffers, stats.reserve, stats.out,
        stats.idle, stats.arenas, stats.failed_growths, stats.waiters, stats.refusals);
+}
+
+NATIVE(void, poolDetach)(JNIEnv* env, jclass, jlong pool) {
+  check(env, rdmapin_pool_detach(as_pool(pool)));
 }
 
 NATIVE(void, poolDestroy)(JNIEnv* env, jclass, jlong pool) {

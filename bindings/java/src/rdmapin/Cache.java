@@ -126,10 +126,7 @@ public final class Cache implements AutoCloseable {
   /** Refused, with the cause {@code in-use}, while a lease, pool or attached arena is open. */
   @Override
   public void close() {
-    handle.close("leases, pools and arenas", () -> {
-      // A closed pool may put off the cache's end, but must not keep other keys alive.
-      if (handle.hasOtherOwners()) Native.flush(handle.pointer);
-    });
+    handle.close("leases, pools and arenas");
     OPEN.remove(this);
   }
 }

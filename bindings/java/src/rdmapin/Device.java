@@ -1,7 +1,5 @@
 package rdmapin;
 
-import java.util.concurrent.locks.LockSupport;
-
 /** What memory is registered with: a card, io_uring, a libfabric provider or a model. */
 public final class Device implements AutoCloseable {
   /**
@@ -18,14 +16,11 @@ public final class Device implements AutoCloseable {
 
   // Nothing is mapped below this, and the kernel's handles are small numbers.
   private static final long LOWEST_POINTER = 1 << 16;
-  private static final int COLLECTION_WAIT_MILLIS = 1000;
 
   final Handle handle;
-  private final boolean borrowed;
 
-  private Device(Handle handle, boolean borrowed) {
+  private Device(Handle handle) {
     this.handle = handle;
-    this.borrowed = borrowed;
   }
 
   /** The first that opens of an active verbs device, io_uring and libfabric. */
@@ -37,8 +32,7 @@ public final class Device implements AutoCloseable {
   public static Device open(String name) {
     byte[] text = Native.terminated(name, "name");
     NativeLibrary.load();
-    return new Device(
-        new Handle("device", () -> Native.deviceOpen(text), Native::deviceClose), false);
+    return new Device(new Handle("device", () -> Native.deviceOpen(text), Native::deviceClose));
   }
 
   /**
@@ -53,8 +47,7 @@ public final class Device implements AutoCloseable {
           "with DiSNI, pass ((NatObject) pd).getObjId(), not pd.getHandle()");
     }
     NativeLibrary.load();
-    return new Device(
-        new Handle("device", () -> Native.deviceFromPd(pd), Native::deviceClose), true);
+    return new Device(new Handle("device", () -> Native.deviceFromPd(pd), Native::deviceClose));
   }
 
   /** The {@code struct ibv_pd*} of a verbs device, for making queue pairs. */
@@ -75,23 +68,6 @@ public final class Device implements AutoCloseable {
    */
   @Override
   public void close() {
-    handle.close("caches", () -> {
-      if (borrowed) awaitClosedPools();
-    });
-  }
-
-  // The caller is about to free the domain, so nothing may be deregistered later.
-  private void awaitClosedPools() {
-    if (!handle.hasOtherOwners()) return;
-    System.gc();
-    for (int waited = 0; handle.hasOtherOwners(); ++waited) {
-      if (waited == COLLECTION_WAIT_MILLIS) {
-        throw RdmapinException.inUse(
-            "a closed pool is still registered in the borrowed protection domain, because a "
-                + "ByteBuffer of its memory has not been collected",
-            "drop every reference to the pool's ByteBuffers, and close the device again");
-      }
-      LockSupport.parkNanos(1_000_000);
-    }
+    handle.close("caches");
   }
 }

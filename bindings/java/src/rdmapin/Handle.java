@@ -36,7 +36,7 @@ final class Handle {
   private final AtomicInteger owners = new AtomicInteger(1);
   private volatile State state = State.OPEN;
 
-  /** Holds the parents from before {@code create} until closed, and owns them until destroyed. */
+  /** Holds the parents from before {@code create} until closed. */
   Handle(String name, LongSupplier create, LongConsumer destroy, Handle... parents) {
     this.name = name;
     this.destroy = destroy;
@@ -50,7 +50,6 @@ final class Handle {
       letGoOfParents(held);
       throw failure;
     }
-    for (Handle parent : parents) parent.owners.incrementAndGet();
   }
 
   int enter() {
@@ -103,11 +102,14 @@ final class Handle {
     CLEANER.register(owner, this::dropOwner);
   }
 
-  boolean hasOtherOwners() {
-    return owners.get() > 1;
+  void close(String holders) {
+    close(holders, () -> {});
   }
 
-  /** Runs {@code lastCall} alone. If anything throws, the object stays open. */
+  /**
+   * Runs {@code lastCall} alone. If the object can have owners, that call must cut it loose from
+   * its parents. If anything throws, the object stays open.
+   */
   synchronized void close(String holders, Runnable lastCall) {
     if (state == State.CLOSED) throw closed(name);
     state = State.CLOSING;
@@ -118,10 +120,10 @@ final class Handle {
       }
       while (uses.anyCall()) LockSupport.parkNanos(50_000);
       lastCall.run();
-      if (hasOtherOwners()) {
+      if (owners.get() > 1) {
         dropOwner();
       } else {
-        destroyNow();
+        destroy.accept(pointer);
       }
       state = State.CLOSED;
     } finally {
@@ -144,20 +146,6 @@ final class Handle {
   }
 
   private void dropOwner() {
-    if (owners.decrementAndGet() == 0) destroyWhenPossible();
-  }
-
-  private void destroyWhenPossible() {
-    try {
-      destroyNow();
-    } catch (RdmapinException leaseInside) {
-      // Nobody is left to tell, so try again after the next collection.
-      CLEANER.register(new Object(), this::destroyWhenPossible);
-    }
-  }
-
-  private void destroyNow() {
-    destroy.accept(pointer);
-    for (Handle parent : parents) parent.dropOwner();
+    if (owners.decrementAndGet() == 0) destroy.accept(pointer);
   }
 }

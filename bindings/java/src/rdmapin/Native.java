@@ -11,7 +11,7 @@ import java.nio.charset.StandardCharsets;
  */
 final class Native {
   /** Raise it, and kRevision in the glue, when a declaration or a layout changes. */
-  static final int REVISION = 1;
+  static final int REVISION = 2;
 
   private Native() {}
 
@@ -75,5 +75,6 @@ final class Native {
   static native void poolPut(long pool, long address);
   static native void poolSegment(long pool, long address, int device, long out);
   static native void poolQuery(long pool, long[] numbers);
+  static native void poolDetach(long pool);
   static native void poolDestroy(long pool);
 }

@@ -121,12 +121,13 @@ public final class Pool implements AutoCloseable {
   }
 
   /**
-   * Refused, with the cause {@code in-use}, while a buffer is out or a thread waits for one. If a
-   * ByteBuffer of the pool was taken, its memory and its keys last until all such are collected.
+   * Kills its keys and frees the memory: at once, or if a ByteBuffer of it was taken, when the last
+   * of those has been collected. Refused, with the cause {@code in-use}, while a buffer or a lease
+   * inside one is out, or a thread waits for one.
    */
   @Override
   public void close() {
-    mapping.close("buffers", () -> {});
+    mapping.close("buffers", () -> Native.poolDetach(handle.pointer));
   }
 
   private static long allocate(Cache cache, Options options) {

@@ -4,7 +4,6 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import static rdmapin.Checks.READ_WRITE;
-import static rdmapin.Checks.assertRefused;
 import static rdmapin.Checks.bytesOf;
 import static rdmapin.Checks.pattern;
 
@@ -14,8 +13,6 @@ import org.junit.jupiter.api.Test;
 /** The recipe for DiSNI: keys work on queue pairs of the program's own protection domain. */
 final class BorrowedDomainTest {
   private static final int SIZE = 64 << 10;
-
-  private ByteBuffer ofPool;
 
   private static long allocatePd() {
     long pd = Helper.allocatePd();
@@ -43,20 +40,14 @@ final class BorrowedDomainTest {
   }
 
   @Test
-  void theDeviceStaysOpenWhileAClosedPoolIsRegisteredInTheDomain() {
+  void aClosedPoolsByteBufferLeavesNothingInTheDomain() {
     long pd = allocatePd();
-    try (Device device = Device.fromPd(pd)) {
-      usePool(device);
-      assertRefused("in-use", device::close);
-      ofPool = null;
+    ByteBuffer bytes;
+    try (Device device = Device.fromPd(pd); Cache cache = Cache.create(device);
+         Pool pool = Pool.create(cache, Pool.options(64, 2)); PoolBuffer buffer = pool.get()) {
+      bytes = buffer.asByteBuffer().putLong(0, 5);
     }
     assertEquals(0, Helper.deallocatePd(pd));
-  }
-
-  private void usePool(Device device) {
-    try (Cache cache = Cache.create(device); Pool pool = Pool.create(cache, Pool.options(64, 2));
-         PoolBuffer buffer = pool.get()) {
-      ofPool = buffer.asByteBuffer();
-    }
+    assertEquals(5, bytes.getLong(0));
   }
 }

@@ -218,16 +218,33 @@ final class MemoryTest extends OnDevice {
   }
 
   @Test
-  void aClosedPoolIsFreedOnceALeaseInsideItEnds() {
-    Lease inside;
-    try (Pool pool = Pool.create(cache, pool(4)); PoolBuffer buffer = pool.get()) {
-      inside = cache.registerMemory(buffer.address(), 8, Flags.REMOTE_READ);
-      // Reachable through the pool until that is closed.
-      buffer.asByteBuffer().put(pattern(1, 8));
+  void aClosedPoolsKeysDieAtOnceThoughItsByteBufferLives() {
+    Pool pool = Pool.create(cache, pool(4));
+    ByteBuffer bytes;
+    Segment keys;
+    try (PoolBuffer buffer = pool.get()) {
+      bytes = buffer.asByteBuffer().put(0, pattern(1, 4096));
+      keys = buffer.segment();
     }
-    collect();
-    assertArrayEquals(pattern(1, 8), mover.read(inside.segment(0, 0), 8));
-    inside.close();
-    collectUntil(() -> cache.stats().regions() == 0);
+    assertTrue(mover.accepts(keys));
+    pool.close();
+    assertFalse(mover.accepts(keys));
+    assertEquals(0, cache.stats().pinnedBytes());
+    assertArrayEquals(pattern(1, 4096), bytesOf(bytes));
+  }
+
+  @Test
+  void aLeaseInsideAPoolKeepsItOpen() {
+    try (Pool pool = Pool.create(cache, pool(4))) {
+      Lease inside;
+      try (PoolBuffer buffer = pool.get()) {
+        inside = cache.registerMemory(buffer.address(), 8, Flags.REMOTE_READ);
+        buffer.asByteBuffer().put(pattern(1, 8));
+      }
+      assertRefused("in-use", pool::close);
+      assertArrayEquals(pattern(1, 8), mover.read(inside.segment(0, 0), 8));
+      inside.close();
+    }
+    assertEquals(0, cache.stats().regions());
   }
 }
