@@ -42,7 +42,8 @@ add_library(rdmapin_support_objects OBJECT
   diagnose/huge_pages.cpp
   diagnose/on_demand.cpp
   diagnose/remedies.cpp
-  diagnose/registration.cpp)
+  diagnose/registration.cpp
+  diagnose/usual_causes.cpp)
 target_link_libraries(rdmapin_support_objects PRIVATE rdmapin_internal)
 
 add_library(rdmapin_support STATIC $<TARGET_OBJECTS:rdmapin_support_objects>)

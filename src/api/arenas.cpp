@@ -1,7 +1,5 @@
 #include "api/arenas.hpp"
 
-#include <fmt/core.h>
-
 #include <cstddef>
 
 #include "api/handles.hpp"
@@ -12,25 +10,6 @@ namespace rdmapin::core {
 
 const Explainer kArenaExplainer{explain_refusal, explain_shortage};
 
-Result<rdmapin_arena_options> read_arena_options(const rdmapin_arena_options* options) {
-  constexpr std::size_t kLargestBelievable = 4096;
-  if (options == nullptr) return invalid_argument("options is NULL", "pass the arena's options");
-  const std::size_t size = options->struct_size;
-  if (size < offsetof(rdmapin_arena_options, min_size) || size > kLargestBelievable) {
-    return invalid_argument("struct_size is not set", "set it to the struct's sizeof");
-  }
-  rdmapin_arena_options known{};
-  const std::span bytes{reinterpret_cast<const unsigned char*>(options), size};
-  const auto newer = bytes.subspan(std::min(size, sizeof known));
-  if (std::any_of(newer.begin(), newer.end(), [](unsigned char byte) { return byte != 0; })) {
-    return invalid_argument(
-        fmt::format("the options set a field that rdmapin {} does not have", rdmapin_version()),
-        "run with the library that the program was built for");
-  }
-  std::memcpy(&known, options, size - newer.size());
-  return known;
-}
-
 }  // namespace rdmapin::core
 
 using namespace rdmapin::core;
@@ -40,16 +19,10 @@ namespace {
 Arena* arena_of(rdmapin_arena* arena) { return reinterpret_cast<Arena*>(arena); }
 const Arena* arena_of(const rdmapin_arena* arena) { return reinterpret_cast<const Arena*>(arena); }
 
-// Runs `body` on an arena that this process may use.
 template <class Handle, class Body>
 int with_arena(Handle* handle, Body body) {
-  return guarded([&] {
-    if (handle == nullptr) return fail_null("arena");
-    return arena_of(handle)->inherited() ? fail_inherited() : body(*arena_of(handle));
-  });
+  return with_object(arena_of(handle), "arena", body);
 }
-
-int code_of(std::optional<Error> error) { return error ? fail(std::move(*error)) : 0; }
 
 }  // namespace
 
@@ -59,9 +32,12 @@ int rdmapin_arena_create(rdmapin_cache* cache, const rdmapin_arena_options* opti
     if (out == nullptr) return fail_null("out");
     *out = nullptr;
     if (cache != nullptr && unwrap(cache)->inherited()) return fail_inherited();
-    const Result<rdmapin_arena_options> known = read_arena_options(options);
-    if (!known) return fail(known.error());
-    auto arena = Arena::create(unwrap(cache), *known, kArenaExplainer);
+    if (options == nullptr)
+      return fail(invalid_argument("options is NULL", "pass the arena's options"));
+    rdmapin_arena_options known;
+    if (const int code = copy_in(*options, offsetof(rdmapin_arena_options, min_size), known))
+      return code;
+    auto arena = Arena::create(unwrap(cache), known, kArenaExplainer);
     if (!arena) return fail(arena.error());
     *out = reinterpret_cast<rdmapin_arena*>(arena->release());
     return 0;

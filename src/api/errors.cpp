@@ -90,6 +90,10 @@ int fail_null(const char* argument) {
                                fmt::format("pass a valid pointer as {}", argument)));
 }
 
+int fail_struct_size() {
+  return fail(invalid_argument("struct_size is not set", "set it to the struct's sizeof"));
+}
+
 int fail_out_of_memory() noexcept {
   static constexpr rdmapin_error kError{
       -ENOMEM, "out-of-memory", "the library could not allocate memory for its own tables",

@@ -4,6 +4,7 @@
 
 #include <exception>
 #include <new>
+#include <optional>
 #include <stdexcept>
 
 #include "base/error.hpp"
@@ -16,9 +17,12 @@ int fail(Error error);
 int fail(const rdmapin_error& error) noexcept;
 
 int fail_null(const char* argument);
+int fail_struct_size();
 int fail_out_of_memory() noexcept;
 int fail_inherited() noexcept;
 int fail_unexpectedly(const std::exception& exception) noexcept;
+
+inline int code_of(std::optional<Error> error) { return error ? fail(*std::move(error)) : 0; }
 
 // No exception may cross into C.
 template <class Body>

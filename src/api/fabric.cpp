@@ -32,9 +32,7 @@ int rdmapin_device_from_domain(fid_domain* domain, fi_info* info,
     if (out == nullptr) return fail_null("out");
     *out = nullptr;
     if (domain == nullptr || info == nullptr) return fail_null(info == nullptr ? "info" : "domain");
-    if (options != nullptr && options->struct_size < sizeof *options) {
-      return fail(invalid_argument("struct_size is not set", "set it to the struct's sizeof"));
-    }
+    if (options != nullptr && options->struct_size < sizeof *options) return fail_struct_size();
     auto device = borrow_fabric_domain(*domain, *info,
                                        options != nullptr ? *options : rdmapin_domain_options{});
     if (!device) return fail(device.error());

@@ -4,6 +4,15 @@
 
 namespace rdmapin::core {
 
+int check_newer_fields(const void* given, std::size_t size, std::size_t known) {
+  const auto* const bytes = static_cast<const unsigned char*>(given);
+  const auto is_zero = [](unsigned char byte) { return byte == 0; };
+  if (std::all_of(bytes + std::min(size, known), bytes + size, is_zero)) return 0;
+  return fail(invalid_argument(
+      fmt::format("the options set a field that rdmapin {} does not have", rdmapin_version()),
+      "run with the library that the program was built for"));
+}
+
 int check_range(const void* addr, std::size_t length) {
   if (addr == nullptr) return fail_null("addr");
   if (length == 0) {

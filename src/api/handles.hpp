@@ -16,22 +16,40 @@ inline const Device* unwrap(const rdmapin_device* device) {
 }
 inline Cache* unwrap(rdmapin_cache* cache) { return reinterpret_cast<Cache*>(cache); }
 
-// Runs `body` on a cache that this process may use.
+// Runs `body` on an object that this process may use. `name` is the argument's.
+template <class Object, class Body>
+int with_object(Object* object, const char* name, Body body) {
+  return guarded([&] {
+    if (object == nullptr) return fail_null(name);
+    return object->inherited() ? fail_inherited() : body(*object);
+  });
+}
+
 template <class Body>
 int with_cache(rdmapin_cache* handle, Body body) {
-  return guarded([&] {
-    if (handle == nullptr) return fail_null("cache");
-    return unwrap(handle)->inherited() ? fail_inherited() : body(*unwrap(handle));
-  });
+  return with_object(unwrap(handle), "cache", body);
+}
+
+// 0 if a caller's struct has no field set beyond the `known` bytes.
+int check_newer_fields(const void* given, std::size_t size, std::size_t known);
+
+// Widens the caller's version of a size-carrying struct to ours. Every version has `least` bytes.
+template <class T>
+int copy_in(const T& given, std::size_t least, T& out) {
+  constexpr std::size_t kLargestBelievable = 4096;
+  if (given.struct_size < least || given.struct_size > kLargestBelievable)
+    return fail_struct_size();
+  if (const int code = check_newer_fields(&given, given.struct_size, sizeof out)) return code;
+  out = {};
+  std::memcpy(&out, &given, std::min(given.struct_size, sizeof out));
+  return 0;
 }
 
 // Fills as much of a size-carrying struct as the caller's version of it has.
 template <class T>
 int copy_out(T value, T* out) {
   if (out == nullptr) return fail_null("out");
-  if (out->struct_size <= sizeof value.struct_size) {
-    return fail(invalid_argument("struct_size is not set", "set it to the struct's sizeof"));
-  }
+  if (out->struct_size <= sizeof value.struct_size) return fail_struct_size();
   value.struct_size = out->struct_size;
   std::memcpy(out, &value, std::min(value.struct_size, sizeof value));
   return 0;

@@ -14,32 +14,9 @@ constexpr std::uint32_t kPoolFlags = RDMAPIN_POOL_RECEIVER;
 Pool* pool_of(rdmapin_pool* handle) { return reinterpret_cast<Pool*>(handle); }
 const Pool* pool_of(const rdmapin_pool* handle) { return reinterpret_cast<const Pool*>(handle); }
 
-int outcome(std::optional<Error> error) { return error ? fail(*std::move(error)) : 0; }
-
-// Runs `body` on a pool that this process may use.
 template <class Handle, class Body>
 int with_pool(Handle* handle, Body body) {
-  return guarded([&] {
-    if (handle == nullptr) return fail_null("pool");
-    return pool_of(handle)->inherited() ? fail_inherited() : body(*pool_of(handle));
-  });
-}
-
-// The caller's version of the struct, as ours.
-Result<rdmapin_pool_options> read_options(const rdmapin_pool_options& given) {
-  rdmapin_pool_options options{};
-  if (given.struct_size < offsetof(rdmapin_pool_options, max_buffers) ||
-      given.struct_size > base_page().bytes()) {
-    return invalid_argument("struct_size is not set", "set it to the struct's sizeof");
-  }
-  const auto* const bytes = reinterpret_cast<const unsigned char*>(&given);
-  const std::size_t known = std::min(given.struct_size, sizeof options);
-  if (std::any_of(bytes + known, bytes + given.struct_size, [](auto byte) { return byte != 0; })) {
-    return invalid_argument("the options set a field that this library does not have",
-                            "upgrade rdmapin, or leave the newer fields zero");
-  }
-  std::memcpy(&options, &given, known);
-  return options;
+  return with_object(pool_of(handle), "pool", body);
 }
 
 int get_checked(rdmapin_pool* pool, uint32_t flags, std::optional<uint64_t> timeout_ns,
@@ -51,7 +28,7 @@ int get_checked(rdmapin_pool* pool, uint32_t flags, std::optional<uint64_t> time
       return fail(invalid_argument(fmt::format("unknown flags {:#x}", unknown),
                                    "pass 0 or RDMAPIN_POOL_RECEIVER; rights go in the options"));
     }
-    return outcome(self.get((flags & RDMAPIN_POOL_RECEIVER) != 0, timeout_ns, *out));
+    return code_of(self.get((flags & RDMAPIN_POOL_RECEIVER) != 0, timeout_ns, *out));
   });
 }
 
@@ -61,7 +38,7 @@ int get_checked(rdmapin_pool* pool, uint32_t flags, std::optional<uint64_t> time
 
 [[gnu::noinline]] int put_slowly(rdmapin_pool* pool, const void* addr) {
   return with_pool(pool, [&](Pool& self) {
-    return addr == nullptr ? fail_null("addr") : outcome(self.put(addr));
+    return addr == nullptr ? fail_null("addr") : code_of(self.put(addr));
   });
 }
 
@@ -80,9 +57,10 @@ int rdmapin_pool_create(rdmapin_cache* cache, const rdmapin_pool_options* option
   if (out != nullptr) *out = nullptr;
   return with_cache(cache, [&](Cache& self) {
     if (options == nullptr || out == nullptr) return fail_null(out == nullptr ? "out" : "options");
-    const auto ours = read_options(*options);
-    if (!ours) return fail(ours.error());
-    auto pool = Pool::create(self, *ours, kArenaExplainer);
+    rdmapin_pool_options known;
+    if (const int code = copy_in(*options, offsetof(rdmapin_pool_options, max_buffers), known))
+      return code;
+    auto pool = Pool::create(self, known, kArenaExplainer);
     if (!pool) return fail(pool.error());
     *out = reinterpret_cast<rdmapin_pool*>(pool->release());
     return 0;
@@ -90,12 +68,12 @@ int rdmapin_pool_create(rdmapin_cache* cache, const rdmapin_pool_options* option
 }
 
 int rdmapin_pool_detach(rdmapin_pool* pool) {
-  return with_pool(pool, [](Pool& self) { return outcome(self.detach()); });
+  return with_pool(pool, [](Pool& self) { return code_of(self.detach()); });
 }
 
 int rdmapin_pool_destroy(rdmapin_pool* pool) {
   return with_pool(pool, [](Pool& self) {
-    if (const int code = outcome(self.close())) return code;
+    if (const int code = code_of(self.close())) return code;
     delete &self;
     return 0;
   });
@@ -120,7 +98,7 @@ int rdmapin_pool_put(rdmapin_pool* pool, const void* addr) {
 int rdmapin_pool_segment(const rdmapin_pool* pool, const void* addr, size_t device,
                          rdmapin_segment* out) {
   return with_pool(pool, [&](const Pool& self) {
-    return out == nullptr ? fail_null("out") : outcome(self.segment(addr, device, *out));
+    return out == nullptr ? fail_null("out") : code_of(self.segment(addr, device, *out));
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,6 +10,9 @@ namespace rdmapin::core {
 
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
+
+using Words = std::initializer_list<std::string_view>;
+bool is_one_of(std::string_view word, Words words);
 
 // The trimmed, non-empty parts between any of the separators.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);

@@ -1,7 +1,5 @@
 #include "cache/paging_policy.hpp"
 
-#include <algorithm>
-
 #include "os/mappings.hpp"
 
 namespace rdmapin::core {
@@ -10,17 +8,6 @@ namespace {
 constexpr Rights kLocal{RDMAPIN_LOCAL_WRITE};
 constexpr Rights kReading{RDMAPIN_REMOTE_READ | RDMAPIN_RELAXED_ORDERING};
 constexpr Rights kEverything{Rights::kAccess | RDMAPIN_RELAXED_ORDERING};
-
-// An on-demand registration accepts any address, and would turn a clear error into a failed
-// transfer.
-bool accessible(Range range, Rights rights) {
-  const auto mappings = MappingTable{}.overlapping(range);
-  if (!mappings) return fully_mapped(range.whole_pages(base_page()));
-  return !first_hole(range, *mappings) &&
-         std::all_of(mappings->begin(), mappings->end(), [&](const Mapping& mapping) {
-           return rights.writes() ? mapping.writable : mapping.readable;
-         });
-}
 
 }  // namespace
 
@@ -51,6 +38,8 @@ Refusal PagingPolicy::choose(Range wanted, std::uint32_t flags, Paging& out) con
   if (const std::size_t device = lacking(rights, implicit); device != devices_.size()) {
     return {Refusal::Kind::odp_unsupported, -EOPNOTSUPP, device, wanted, rights};
   }
+  // An on-demand registration accepts any address, and would turn a clear error into a failed
+  // transfer.
   if (!accessible(wanted, rights)) return {Refusal::Kind::device, -EFAULT, 0, wanted, rights};
   return {};
 }

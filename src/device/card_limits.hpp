@@ -1,4 +1,5 @@
-// What the modelled cards allow, as plain data. docs/devices.md gives each figure's source.
+// What io_uring and the modelled cards allow, as plain data. docs/devices.md gives each figure's
+// source.
 #pragma once
 
 #include <cstdint>
@@ -19,6 +20,9 @@ struct CardLimits {
   Rights rights = Rights::all();
 };
 
+// The kernel's largest fixed buffer, and its IORING_MAX_REG_BUFFERS.
+inline constexpr CardLimits kUringLimits{.max_region_bytes = kGiB, .max_regions = 16384};
+
 CardLimits efa_limits();
 
 inline constexpr unsigned kLargestLogMttsPerSeg = 7;
@@ -26,6 +30,15 @@ CardLimits mlx4_limits(std::uint64_t ram_bytes, PageSize host_page, unsigned log
 
 constexpr std::uint64_t pages_in(Range range, PageSize page) {
   return range.whole_pages(page).size() / page.bytes();
+}
+
+// The size of each key of a range that is split. Keys end on page boundaries, so that no page is
+// pinned twice: those of the range's own pages if a region holds one, or else of the host's.
+constexpr std::uint64_t split_key_bytes(std::uint64_t max_region_bytes, PageSize page,
+                                        PageSize host_page) {
+  if (max_region_bytes >= page.bytes()) return page.round_down(max_region_bytes);
+  return max_region_bytes >= host_page.bytes() ? host_page.round_down(max_region_bytes)
+                                               : max_region_bytes;
 }
 
 // What one region of so many pages takes of the table.

@@ -13,22 +13,12 @@
 #include "device/fabric_provider.hpp"
 #include "device/foreign_call.hpp"
 #include "os/mappings.hpp"
-#include "os/pages.hpp"
 
 namespace rdmapin::core {
 namespace {
 
 // How many of the application's own keys one registration steps over before it gives up.
 constexpr std::uint64_t kMostClashes = 1U << 16;
-
-// A software provider takes any address, and would fault only when a peer reaches it.
-bool is_accessible(const Region& region) {
-  if (!fully_mapped(region.range.whole_pages(base_page()))) return false;
-  const auto mappings = MappingTable{}.overlapping(region.range);
-  return !mappings || std::ranges::all_of(*mappings, [&](const Mapping& mapping) {
-    return region.rights.writes() ? mapping.writable : mapping.readable;
-  });
-}
 
 class FabricDevice final : public Device {
  public:
@@ -59,7 +49,8 @@ class FabricDevice final : public Device {
   }
 
   int pin(const Region& region, rdmapin_keys& keys) override {
-    if (!traits().pins && !is_accessible(region)) return -EFAULT;
+    // A software provider takes any address, and would fault only when a peer reaches it.
+    if (!traits().pins && !accessible(region.range, region.rights)) return -EFAULT;
     return foreign_call([&] {
       // The node is made first, so that nothing can fail once the region exists.
       OpenRegions fresh{{nullptr, 0}};

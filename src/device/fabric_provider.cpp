@@ -13,13 +13,7 @@
 namespace rdmapin::core {
 namespace {
 
-using Names = std::initializer_list<std::string_view>;
-
-bool is_one_of(std::string_view name, Names names) {
-  return std::ranges::find(names, name) != names.end();
-}
-
-bool is_set_to(const char* variable, Names values) {
+bool is_set_to(const char* variable, Words values) {
   const char* const value = std::getenv(variable);
   return value != nullptr && is_one_of(lowercase(value), values);
 }

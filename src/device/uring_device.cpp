@@ -7,6 +7,7 @@
 #include <numeric>
 #include <vector>
 
+#include "device/card_limits.hpp"
 #include "os/memlock.hpp"
 #include "os/pages.hpp"
 
@@ -15,8 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::uint32_t kMostSlots = 16384;
-constexpr std::uint64_t kLargestBuffer = kGiB;
+constexpr std::uint32_t kMostSlots = kUringLimits.max_regions;
 constexpr unsigned kQueueEntries = 32;
 constexpr unsigned kSingleIssuer = 1U << 12;  // newer than liburing 2.2
 
@@ -67,7 +67,7 @@ class UringDevice final : public Device {
  public:
   UringDevice(io_uring& ring, OwnedRing owned, std::uint32_t first_slot, std::uint32_t slot_count)
       : Device({.name = "io_uring",
-                .max_region_bytes = kLargestBuffer,
+                .max_region_bytes = kUringLimits.max_region_bytes,
                 .max_regions = slot_count,
                 // The capability is tested once, when the ring is made.
                 .charge = own_memlock().exempt() ? MemlockCharge::none : MemlockCharge::user,

@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "diagnose/inquiry.hpp"
+#include "diagnose/usual_causes.hpp"
 
 namespace rdmapin::core {
 namespace {
@@ -20,25 +21,23 @@ constexpr std::array kChecks{
     check_rdma_cgroup,      check_memlock,     check_gpu_memory,    check_protection,  check_files,
     check_huge_page_supply, check_region_size, check_region_count,  check_page_entries};
 
-// Where nothing tells them apart. This is a judgement of how often each is met, not a measurement.
-std::array<Cause, 6> usual_order(const Inquiry& inquiry) {
+// Where nothing tells them apart.
+std::vector<Cause> usual_order(const Inquiry& inquiry) {
   using enum Cause;
-  if (inquiry.code == EFAULT) {
-    return {unmapped_memory,    read_only_memory,    gpu_memory,
-            file_backed_memory, hugepage_pool_short, device_mapping};
-  }
-  if (inquiry.code_is({EINVAL, EOPNOTSUPP})) {
-    return {hugepage_alignment, unsupported_access, invalid_argument,
-            region_too_large,   odp_unsupported,    file_backed_memory};
+  auto [order, rare] = usual_causes(inquiry.code);
+  order.insert(order.end(), rare.begin(), rare.end());
+  if (inquiry.code == 0) {
+    order = {memlock_limit,      device_page_entries, read_only_memory,
+             unsupported_access, unmapped_memory,     device_region_count};
   }
   // A small buffer is more often one region too many than one page too many.
-  const bool small = inquiry.evidence.length.value_or(kUnlimited) < kMiB;
-  const Cause card = small ? device_region_count : device_page_entries;
-  const Cause other = small ? device_page_entries : device_region_count;
-  if (inquiry.code == 0) {
-    return {memlock_limit, card, read_only_memory, unsupported_access, unmapped_memory, other};
+  const auto entries = std::ranges::find(order, device_page_entries);
+  const auto count = std::ranges::find(order, device_region_count);
+  if (inquiry.evidence.length.value_or(kUnlimited) < kMiB && entries != order.end() &&
+      count != order.end()) {
+    std::iter_swap(entries, count);
   }
-  return {memlock_limit, card, other, rdma_cgroup_limit, map_count_limit, hugepage_pool_short};
+  return order;
 }
 
 void rank(Inquiry& inquiry) {

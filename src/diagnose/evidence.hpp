@@ -18,7 +18,10 @@
 namespace rdmapin::core {
 
 // Verbs' access flags beyond the four rights, which have rdmapin's values.
+inline constexpr std::uint32_t kAccessBindWindows = 1U << 4;
+inline constexpr std::uint32_t kAccessZeroBased = 1U << 5;
 inline constexpr std::uint32_t kAccessOnDemand = 1U << 6;
+inline constexpr std::uint32_t kAccessHugetlb = 1U << 7;
 
 using MappingEvidence = DetailedMapping;
 

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "base/units.hpp"
+#include "diagnose/usual_causes.hpp"
 
 namespace rdmapin::core {
 namespace {
@@ -106,14 +107,9 @@ std::vector<Cause> suspects_of(const LogFailure& failure) {
   if (row != nullptr) suspect(is(0), {row->causes[0], row->causes[1], row->causes[2]});
   if (in_transfer) return suspects;
 
-  suspect(is(ENOMEM), {memlock_limit, device_page_entries, device_region_count});
-  suspect(is(ENOSPC, EIO, EREMOTEIO), {device_page_entries, device_region_count, region_too_large});
-  suspect(is(EFAULT), {unmapped_memory, read_only_memory});
-  suspect(is(EFAULT) && !failure.has(LogHint::host_memory), {gpu_memory});
-  suspect(is(EINVAL), {hugepage_alignment, unsupported_access, invalid_argument});
-  suspect(is(EOPNOTSUPP), {unsupported_access, file_backed_memory, odp_unsupported});
-  suspect(is(EAGAIN), {map_count_limit, rdma_cgroup_limit});
-  suspect(is(EOVERFLOW), {length_overflow});
+  for (const Cause cause : usual_causes(code).common) {
+    suspect(cause != gpu_memory || !failure.has(LogHint::host_memory), {cause});
+  }
   suspect(is(0), {memlock_limit});
   suspect(is(0) && failure.has(LogHint::masked_errno), {read_only_memory});
   suspect(is(0), {device_page_entries, device_region_count});

@@ -14,7 +14,6 @@ namespace {
 using enum Confidence;
 
 constexpr const char* kNotSeen = "the mappings are not known";
-constexpr std::uint32_t kAccessBindWindows = 1U << 4;
 
 // On-demand paging pins nothing, so it looks at no mapping until the card does.
 bool mappings_matter(const Inquiry& inquiry) { return !inquiry.asks_for(kAccessOnDemand); }

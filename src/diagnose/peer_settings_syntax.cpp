@@ -5,18 +5,11 @@
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
-#include <initializer_list>
 
 #include "base/text.hpp"
 
 namespace rdmapin::core::peers {
 namespace {
-
-using Words = std::initializer_list<std::string_view>;
-
-bool is_one_of(std::string_view text, Words words) {
-  return std::find(words.begin(), words.end(), text) != words.end();
-}
 
 Reading read_word(std::string_view text, Words on, Words off) {
   if (is_one_of(text, on)) return {kOn};

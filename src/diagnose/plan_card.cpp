@@ -12,9 +12,8 @@ namespace rdmapin::core {
 namespace {
 
 PlannedCard io_uring_of(const HostEvidence& host) {
-  // The kernel's IORING_MAX_REG_BUFFERS, and its largest fixed buffer.
   return {.name = "io_uring",
-          .limits = {.max_region_bytes = kGiB, .max_regions = 16384},
+          .limits = kUringLimits,
           .charge = MemlockCharge::user,
           .refusal = host.io_uring_refusal};
 }

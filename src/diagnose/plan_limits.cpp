@@ -55,11 +55,8 @@ class Scales {
   }
 
  private:
-  // Keys end on page boundaries, so that no page is pinned twice.
   std::uint64_t largest_key() const {
-    const std::uint64_t most = card_.limits.max_region_bytes;
-    if (most >= page_.bytes()) return page_.round_down(most);
-    return most >= host_.page_size ? PageSize{host_.page_size}.round_down(most) : most;
+    return split_key_bytes(card_.limits.max_region_bytes, page_, PageSize{host_.page_size});
   }
 
   void add(PlanLimit limit) {

@@ -13,8 +13,7 @@ namespace {
 constexpr std::size_t kMostFrames = 64;
 constexpr std::uint64_t kLargestErrno = 4095;
 // No cache may share a key that windows bind to, that is addressed from zero, or that pins nothing.
-constexpr std::uint32_t kAccessWindow = 1U << 4, kAccessZeroBased = 1U << 5;
-constexpr std::uint32_t kNeverShared = kAccessWindow | kAccessZeroBased | kAccessOnDemand;
+constexpr std::uint32_t kNeverShared = kAccessBindWindows | kAccessZeroBased | kAccessOnDemand;
 // ibv_rereg_mr's flags.
 constexpr std::uint64_t kNewRange = 1, kNewDomain = 2, kNewAccess = 4;
 

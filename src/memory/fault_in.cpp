@@ -2,7 +2,6 @@
 
 #include <linux/futex.h>
 
-#include <array>
 #include <atomic>
 
 #include "os/pages.hpp"
@@ -56,19 +55,6 @@ Faulted fault_in(Range pages, PageSize page, bool for_writing, const Workers& wo
   const Workers::Outcome outcome = workers.run(
       RDMAPIN_STEP_FAULT, pages.size(), divide_up(pages.end - first, chunk.bytes()), true, job);
   return {outcome.cancelled ? -ECANCELED : static_cast<int>(failure), outcome.threads};
-}
-
-std::uint64_t absent_bytes(Range pages) {
-  const std::uint64_t page = base_page().bytes();
-  std::array<unsigned char, 8192> present{};
-  std::uint64_t absent = 0;
-  while (!pages.empty()) {
-    const std::uint64_t count = std::min<std::uint64_t>(pages.size() / page, present.size());
-    if (raw_syscall(SYS_mincore, pages.begin, count * page, present.data()) != 0) break;
-    for (std::size_t index = 0; index < count; ++index) absent += (present[index] & 1) ? 0 : page;
-    pages.begin += count * page;
-  }
-  return absent;
 }
 
 }  // namespace rdmapin::core

@@ -14,7 +14,4 @@ struct Faulted {
 // what one fault is sure to bring in.
 Faulted fault_in(Range pages, PageSize page, bool for_writing, const Workers& workers);
 
-// The bytes of a mapped range that have no memory yet.
-std::uint64_t absent_bytes(Range pages);
-
 }  // namespace rdmapin::core

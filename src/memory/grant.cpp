@@ -188,7 +188,8 @@ Result<Grant> Search::adopt() {
       return explainer_.refusal(*cache_, refusal);
     }
   }
-  if (auto error = fit_.memory_obstacle(reserved ? 0 : absent_bytes(pages))) return *error;
+  if (auto error = fit_.memory_obstacle(reserved ? 0 : absent_bytes(pages).value_or(0)))
+    return *error;
   if (auto error = settle(grant, page, faults_for_writing(pages, rights))) return *error;
   return finish(std::move(grant));
 }

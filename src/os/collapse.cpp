@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "os/cgroups.hpp"
+#include "os/mappings.hpp"
 #include "os/memlock.hpp"
 #include "os/numa.hpp"
 #include "os/pages.hpp"
@@ -55,20 +56,13 @@ Result<std::vector<Range>> parts_to_collapse(Range range, const std::vector<Mapp
                fmt::format("align its start and length to {}", format_size(huge.bytes()))};
 }
 
-std::uint64_t absent_bytes(Range pages) {
-  const std::uint64_t page = base_page().bytes();
-  std::vector<unsigned char> resident(pages.size() / page);
-  if (mincore(pages.pointer(), pages.size(), resident.data()) != 0) return pages.size();
-  const auto absent = std::count_if(resident.begin(), resident.end(),
-                                    [](unsigned char state) { return (state & 1) == 0; });
-  return static_cast<std::uint64_t>(absent) * page;
-}
-
 // Faulting in more than there is would wake the OOM killer, and not fail.
 std::optional<Error> too_much_to_fault_in(Range range, const std::vector<Range>& parts) {
   const bool hopeless = range.size() > physical_memory();
   std::uint64_t needed = 0;
-  for (const Range part : parts) needed += hopeless ? part.size() : absent_bytes(part);
+  for (const Range part : parts) {
+    needed += hopeless ? part.size() : absent_bytes(part).value_or(part.size());
+  }
   const SystemFiles files;
   const std::uint64_t room =
       std::min(available_memory(files), memory_cgroup_room(files, "self").room);

@@ -3,10 +3,12 @@
 #include <linux/ioctl.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
 #include "base/text.hpp"
+#include "os/pages.hpp"
 
 namespace rdmapin::core {
 namespace {
@@ -117,6 +119,29 @@ std::optional<std::vector<Mapping>> MappingTable::scan(Range range) const {
 
 bool fully_mapped(Range pages) {
   return raw_syscall(SYS_msync, pages.begin, pages.size(), MS_ASYNC) != -ENOMEM;
+}
+
+bool accessible(Range range, Rights rights) {
+  const auto mappings = MappingTable{}.overlapping(range);
+  if (!mappings) return fully_mapped(range.whole_pages(base_page()));
+  return !first_hole(range, *mappings) &&
+         std::all_of(mappings->begin(), mappings->end(), [&](const Mapping& mapping) {
+           return rights.writes() ? mapping.writable : mapping.readable;
+         });
+}
+
+std::optional<std::uint64_t> absent_bytes(Range pages) {
+  const std::uint64_t page = base_page().bytes();
+  std::array<unsigned char, 8192> present{};
+  std::uint64_t absent = 0;
+  while (!pages.empty()) {
+    const std::uint64_t count = std::min<std::uint64_t>(pages.size() / page, present.size());
+    if (raw_syscall(SYS_mincore, pages.begin, count * page, present.data()) != 0)
+      return std::nullopt;
+    for (std::size_t index = 0; index < count; ++index) absent += (present[index] & 1) ? 0 : page;
+    pages.begin += count * page;
+  }
+  return absent;
 }
 
 std::optional<Range> first_hole(Range range, const std::vector<Mapping>& mappings) {

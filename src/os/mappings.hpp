@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/range.hpp"
+#include "base/rights.hpp"
 #include "os/descriptor.hpp"
 
 namespace rdmapin::core {
@@ -49,6 +50,13 @@ class MappingTable {
 
 // One quick system call, for a range of whole pages.
 bool fully_mapped(Range pages);
+
+// Whether all of the range is mapped, with the protection that the rights need. Without /proc, only
+// whether it is mapped.
+bool accessible(Range range, Rights rights);
+
+// The bytes of these whole pages that have no memory yet. Empty if some are not mapped.
+std::optional<std::uint64_t> absent_bytes(Range pages);
 
 // The first part of the range that none of the ordered mappings covers.
 std::optional<Range> first_hole(Range range, const std::vector<Mapping>& mappings);

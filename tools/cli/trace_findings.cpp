@@ -138,10 +138,10 @@ std::string name_of(const Process& process) {
 
 std::string describe_access(std::uint32_t access) {
   constexpr std::array<core::RightName, 5> kOthers{
-      {{"+mw_bind", 1U << 4},
-       {"+zero_based", 1U << 5},
-       {"+on_demand", 1U << 6},
-       {"+hugetlb", 1U << 7},
+      {{"+mw_bind", core::kAccessBindWindows},
+       {"+zero_based", core::kAccessZeroBased},
+       {"+on_demand", core::kAccessOnDemand},
+       {"+hugetlb", core::kAccessHugetlb},
        {"+relaxed_ordering", RDMAPIN_RELAXED_ORDERING}}};
   std::string text = core::format_rights(access);
   for (const auto& [name, bit] : kOthers) {
