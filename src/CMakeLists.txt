@@ -10,10 +10,9 @@ add_library(rdmapin_support_objects OBJECT
   base/units.cpp
   os/backing_pages.cpp
   os/cgroups.cpp
-  os/huge_pages.cpp
   os/collapse.cpp
   os/environment.cpp
-  os/huge_page_users.cpp
+  os/huge_pages.cpp
   os/launcher.cpp
   os/malloc_heap.cpp
   os/map_count.cpp
@@ -26,25 +25,26 @@ add_library(rdmapin_support_objects OBJECT
   os/system_files.cpp
   os/threads.cpp
   os/userfaultfd.cpp
-  device/card_facts.cpp
   device/card_limits.cpp
+  device/mlx4_table.cpp
   device/model_name.cpp
   diagnose/causes.cpp
+  diagnose/checks/card_limits.cpp
+  diagnose/checks/files.cpp
+  diagnose/checks/huge_pages.cpp
+  diagnose/checks/inquiry.cpp
+  diagnose/checks/mappings.cpp
+  diagnose/checks/process_limits.cpp
+  diagnose/checks/request.cpp
   diagnose/engine.cpp
-  diagnose/inquiry.cpp
-  diagnose/limit_checks.cpp
-  diagnose/memory_checks.cpp
-  diagnose/request_checks.cpp
-  diagnose/host.cpp
-  diagnose/host_cards.cpp
-  diagnose/host_evidence.cpp
-  diagnose/host_huge_pages.cpp
   diagnose/huge_pages.cpp
   diagnose/on_demand.cpp
-  diagnose/remedies.cpp
   diagnose/registration.cpp
+  diagnose/remedies.cpp
   diagnose/usual_causes.cpp)
 target_link_libraries(rdmapin_support_objects PRIVATE rdmapin_internal)
+# So that the linker can leave out of librdmapin.so the few functions that only the command calls.
+target_compile_options(rdmapin_support_objects PRIVATE -ffunction-sections)
 
 add_library(rdmapin_support STATIC $<TARGET_OBJECTS:rdmapin_support_objects>)
 target_link_libraries(rdmapin_support PUBLIC rdmapin_internal)
@@ -53,37 +53,43 @@ target_link_libraries(rdmapin_support PUBLIC rdmapin_internal)
 add_library(rdmapin_card_query STATIC device/card_query.cpp)
 target_link_libraries(rdmapin_card_query PUBLIC rdmapin_support PRIVATE PkgConfig::IBVERBS)
 
-# Only the command compares hosts, makes plans and reads other runtimes' settings.
-add_library(rdmapin_cluster STATIC
-  diagnose/fleet.cpp
-  diagnose/fleet_fold.cpp
-  diagnose/fleet_pieces.cpp
-  diagnose/fleet_stream.cpp
-  diagnose/peer_settings.cpp
-  diagnose/peer_settings_syntax.cpp
-  diagnose/plan.cpp
-  diagnose/plan_card.cpp
-  diagnose/plan_limits.cpp)
-target_link_libraries(rdmapin_cluster PUBLIC rdmapin_support)
+# Only the command examines and compares hosts, and makes plans for them.
+add_library(rdmapin_hosts STATIC
+  os/huge_page_users.cpp
+  device/card_facts.cpp
+  diagnose/fleet/fleet.cpp
+  diagnose/fleet/fold.cpp
+  diagnose/fleet/pieces.cpp
+  diagnose/fleet/stream.cpp
+  diagnose/host/cards.cpp
+  diagnose/host/evidence.cpp
+  diagnose/host/host.cpp
+  diagnose/host/huge_pages.cpp
+  diagnose/host/peer_settings.cpp
+  diagnose/host/peer_settings_syntax.cpp
+  diagnose/plan/card.cpp
+  diagnose/plan/limits.cpp
+  diagnose/plan/plan.cpp)
+target_link_libraries(rdmapin_hosts PUBLIC rdmapin_support)
 
 # Only the command reads logs.
 add_library(rdmapin_logs STATIC
-  diagnose/log_decoder.cpp
-  diagnose/log_diagnosis.cpp
-  diagnose/log_folder.cpp
-  diagnose/log_matcher.cpp
-  diagnose/log_patterns.cpp
-  diagnose/log_scanner.cpp
-  diagnose/log_words.cpp)
+  diagnose/logs/decoder.cpp
+  diagnose/logs/diagnosis.cpp
+  diagnose/logs/folder.cpp
+  diagnose/logs/matcher.cpp
+  diagnose/logs/patterns.cpp
+  diagnose/logs/scanner.cpp
+  diagnose/logs/words.cpp)
 target_link_libraries(rdmapin_logs PUBLIC rdmapin_support)
 
 # Only the command reads traces.
 add_library(rdmapin_traces STATIC
-  diagnose/trace_history.cpp
-  diagnose/trace_profile.cpp
-  diagnose/trace_reader.cpp
-  diagnose/trace_record.cpp
-  diagnose/trace_replay.cpp)
+  diagnose/trace/history.cpp
+  diagnose/trace/profile.cpp
+  diagnose/trace/reader.cpp
+  diagnose/trace/record.cpp
+  diagnose/trace/replay.cpp)
 target_link_libraries(rdmapin_traces PUBLIC rdmapin_support)
 
 add_library(rdmapin_objects OBJECT
@@ -183,4 +189,4 @@ set_target_properties(rdmapin PROPERTIES
 # now: binding a symbol lazily takes the loader's lock, which the watcher's thread must not.
 # nodelete: threads that used the library call into it when they exit, even after dlclose.
 target_link_options(rdmapin PRIVATE
-  LINKER:--version-script=${version_script} LINKER:-z,now LINKER:-z,nodelete)
+  LINKER:--version-script=${version_script} LINKER:--gc-sections LINKER:-z,now LINKER:-z,nodelete)

@@ -5,10 +5,11 @@
 #include <cerrno>
 
 #include "device/fabric_device.hpp"
+#include "device/mlx4_table.hpp"
 #include "device/verbs_device.hpp"
 #include "diagnose/engine.hpp"
-#include "diagnose/host.hpp"
 #include "os/backing_pages.hpp"
+#include "os/cgroups.hpp"
 #include "os/environment.hpp"
 #include "os/map_count.hpp"
 #include "os/pages.hpp"
@@ -79,14 +80,9 @@ void add_memory_details(Evidence& evidence) {
   for (const MappingEvidence& entry : *evidence.mappings) add_huge_page_needs(evidence, entry);
 }
 
-// No query gives the table's size, but the driver's parameters decide it.
 void add_mlx4_table(Evidence& evidence) {
-  HostEvidence host;
-  host.cards = {{.driver = "mlx4_core"}};
-  host.mlx4 = read_mlx4_parameters(SystemFiles{});
-  host.memory_total = physical_memory();
-  host.page_size = base_page().bytes();
-  const auto entries = mlx4_table_entries(host);
+  const auto entries =
+      mlx4_table_entries(read_mlx4_parameters(SystemFiles{}), physical_memory(), base_page());
   if (!entries || !evidence.device) return;
   evidence.device->traits.max_page_entries = *entries;
   evidence.device->traits.page_entries_in_blocks = true;

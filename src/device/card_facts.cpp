@@ -24,9 +24,4 @@ std::vector<CardFacts> list_cards(const SystemFiles& files) {
   return cards;
 }
 
-Mlx4Parameters read_mlx4_parameters(const SystemFiles& files) {
-  return {files.read_count("/sys/module/mlx4_core/parameters/log_mtts_per_seg"),
-          files.read_count("/sys/module/mlx4_core/parameters/log_num_mtt")};
-}
-
 }  // namespace rdmapin::core

@@ -29,14 +29,7 @@ struct CardFacts {
   bool implicit_odp = false;
 };
 
-// Each is empty if the module lacks it; only MLNX_OFED has log_num_mtt.
-struct Mlx4Parameters {
-  std::optional<std::uint64_t> log_mtts_per_seg;
-  std::optional<std::uint64_t> log_num_mtt;
-};
-
 std::vector<CardFacts> list_cards(const SystemFiles& files);
-Mlx4Parameters read_mlx4_parameters(const SystemFiles& files);
 
 // Opens each card for a moment, and fills in the rest. Defined in card_query.cpp, which needs
 // libibverbs.

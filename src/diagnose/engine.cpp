@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "diagnose/inquiry.hpp"
+#include "diagnose/checks/inquiry.hpp"
 #include "diagnose/usual_causes.hpp"
 
 namespace rdmapin::core {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "diagnose/host.hpp"
+#include "diagnose/host/host.hpp"
 
 namespace rdmapin::test {
 

@@ -1,4 +1,4 @@
-#include "diagnose/peer_settings.hpp"
+#include "diagnose/host/peer_settings.hpp"
 
 #include <gtest/gtest.h>
 

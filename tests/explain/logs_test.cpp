@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "base/text.hpp"
-#include "diagnose/log_diagnosis.hpp"
+#include "diagnose/logs/diagnosis.hpp"
 
 namespace rdmapin::core {
 namespace {

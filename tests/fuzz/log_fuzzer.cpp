@@ -1,7 +1,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "diagnose/log_scanner.hpp"
+#include "diagnose/logs/scanner.hpp"
 
 namespace {
 

@@ -1,7 +1,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "diagnose/trace_reader.hpp"
+#include "diagnose/trace/reader.hpp"
 
 namespace {
 

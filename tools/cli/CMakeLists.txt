@@ -20,20 +20,22 @@ add_executable(rdmapin_cli
   report.cpp
   selftest.cpp
   trace.cpp
-  trace_elf.cpp
-  trace_files.cpp
-  trace_findings.cpp
-  trace_launch.cpp
-  trace_page.cpp
-  trace_report.cpp
-  trace_symbols.cpp
+  trace/elf.cpp
+  trace/files.cpp
+  trace/findings.cpp
+  trace/launch.cpp
+  trace/notes.cpp
+  trace/page.cpp
+  trace/preload.cpp
+  trace/report.cpp
+  trace/symbols.cpp
   try.cpp
   verify.cpp)
 set_target_properties(rdmapin_cli PROPERTIES OUTPUT_NAME rdmapin
                                              RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tools)
-target_link_libraries(rdmapin_cli PRIVATE rdmapin_selftest rdmapin_transfer rdmapin rdmapin_support
-                                          rdmapin_card_query CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_link_libraries(rdmapin_cli PRIVATE rdmapin_cluster rdmapin_logs rdmapin_traces ${CMAKE_DL_LIBS})
+target_link_libraries(rdmapin_cli PRIVATE
+  rdmapin_selftest rdmapin_transfer rdmapin rdmapin_card_query rdmapin_hosts rdmapin_logs
+  rdmapin_traces CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_dependencies(rdmapin_cli rdmapin_preload)
 # These hold the heavy headers and no hot code; optimising them triples their compile time.
 set_source_files_properties(evidence_format.cpp main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/evidence.hpp"
-#include "diagnose/peer_settings.hpp"
+#include "diagnose/host/peer_settings.hpp"
 
 namespace rdmapin::cli {
 namespace {

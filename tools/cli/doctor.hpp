@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/report.hpp"
-#include "diagnose/host.hpp"
+#include "diagnose/host/host.hpp"
 
 namespace rdmapin::cli {
 

@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "cli/doctor.hpp"
-#include "diagnose/peer_settings.hpp"
+#include "diagnose/host/peer_settings.hpp"
 
 namespace rdmapin::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "cli/doctor.hpp"
-#include "diagnose/peer_settings.hpp"
+#include "diagnose/host/peer_settings.hpp"
 
 namespace rdmapin::cli {
 namespace {

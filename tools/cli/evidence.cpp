@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/failure.hpp"
-#include "diagnose/peer_settings.hpp"
+#include "diagnose/host/peer_settings.hpp"
 #include "os/descriptor.hpp"
 #include "os/process.hpp"
 #include "os/userfaultfd.hpp"

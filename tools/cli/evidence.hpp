@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "diagnose/host.hpp"
+#include "diagnose/host/host.hpp"
 
 namespace rdmapin::cli {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/error.hpp"
-#include "diagnose/host.hpp"
+#include "diagnose/host/host.hpp"
 
 namespace rdmapin::cli {
 

@@ -8,7 +8,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/command.hpp"
-#include "diagnose/log_diagnosis.hpp"
+#include "diagnose/logs/diagnosis.hpp"
 #include "os/descriptor.hpp"
 
 namespace rdmapin::cli {

@@ -1,5 +1,5 @@
 // rdmapin fleet: which hosts differ from the rest, and in what.
-#include "diagnose/fleet.hpp"
+#include "diagnose/fleet/fleet.hpp"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 #include "base/units.hpp"
 #include "cli/command.hpp"
 #include "cli/fleet_input.hpp"
-#include "diagnose/peer_settings.hpp"
+#include "diagnose/host/peer_settings.hpp"
 
 namespace rdmapin::cli {
 namespace {

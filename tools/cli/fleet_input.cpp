@@ -11,8 +11,8 @@
 #include "base/text.hpp"
 #include "cli/failure.hpp"
 #include "cli/fleet_json.hpp"
-#include "diagnose/fleet_fold.hpp"
-#include "diagnose/fleet_stream.hpp"
+#include "diagnose/fleet/fold.hpp"
+#include "diagnose/fleet/stream.hpp"
 
 namespace rdmapin::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "diagnose/fleet.hpp"
+#include "diagnose/fleet/fleet.hpp"
 
 namespace rdmapin::cli {
 

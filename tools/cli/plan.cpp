@@ -1,5 +1,5 @@
 // rdmapin plan: whether a registration would fit, and what to set.
-#include "diagnose/plan.hpp"
+#include "diagnose/plan/plan.hpp"
 
 #include <fmt/core.h>
 

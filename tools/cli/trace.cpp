@@ -9,9 +9,10 @@
 
 #include "base/text.hpp"
 #include "cli/command.hpp"
-#include "cli/trace_files.hpp"
-#include "cli/trace_findings.hpp"
-#include "cli/trace_launch.hpp"
+#include "cli/trace/files.hpp"
+#include "cli/trace/findings.hpp"
+#include "cli/trace/launch.hpp"
+#include "cli/trace/preload.hpp"
 
 namespace rdmapin::cli {
 namespace {

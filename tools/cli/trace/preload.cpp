@@ -1,0 +1,117 @@
+#include "cli/trace/preload.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/text.hpp"
+#include "cli/failure.hpp"
+#include "cli/trace/elf.hpp"
+
+namespace rdmapin::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kPreload = "librdmapin-trace.so";
+// LD_PRELOAD splits at the first two and expands the third, and has no way to escape them.
+constexpr const char* kSpecialToLoader = " :$";
+
+std::string variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// The command finds librdmapin relative to itself, and the preload lies beside that.
+fs::path find_preload() {
+  Dl_info library{};
+  std::error_code error;
+  dladdr(rdmapin_version(), &library);  // that text lies in the library
+  fs::path path = fs::canonical(library.dli_fname, error).parent_path() / "rdmapin" / kPreload;
+  if (access(path.c_str(), R_OK) == 0) return path;
+  throw failure(core::Cause::unknown,
+                fmt::format("cannot read {}: {}", path.string(), core::describe_errno(errno)),
+                "install rdmapin again: trace needs that library");
+}
+
+std::string search_path(const std::string& command) {
+  if (command.find('/') != std::string::npos) return command;
+  const std::string folders = variable("PATH");
+  for (const std::string_view folder : core::split(folders, ":")) {
+    std::string path = fs::path{folder} / command;
+    if (access(path.c_str(), X_OK) == 0) return path;
+  }
+  return {};
+}
+
+bool gains_privileges(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return false;
+  return ((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) ||
+         ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid()) ||
+         (getuid() != 0 && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0);
+}
+
+}  // namespace
+
+Preload::Preload() : name_(find_preload()) {
+  if (name_.find_first_of(kSpecialToLoader) == std::string::npos) return;
+  std::string folder = variable("TMPDIR");
+  if (!folder.starts_with('/') || folder.find_first_of(kSpecialToLoader) != std::string::npos) {
+    folder = "/tmp";
+  }
+  folder += "/rdmapin-XXXXXX";
+  if (mkdtemp(folder.data()) != nullptr) {
+    const fs::path preload = name_;
+    folder_ = folder;
+    name_ = folder_ / preload.filename();
+    chmod(folder_.c_str(), 0755);  // the command may change its user
+    if (symlink(preload.c_str(), name_.c_str()) == 0) return;
+  }
+  const int error = errno;
+  rmdir(folder_.c_str());
+  throw failure(core::Cause::unknown,
+                fmt::format("cannot make a link to the preload library in {}: {}", folder,
+                            core::describe_errno(error)),
+                "set TMPDIR to a writable folder with no space, colon or $ in its path");
+}
+
+Preload::~Preload() {
+  if (folder_.empty()) return;
+  unlink(name_.c_str());
+  rmdir(folder_.c_str());
+}
+
+void Preload::set_environment(const std::string& folder, const std::string& run) const {
+  const auto joined = [](const std::string& first, const std::string& second) {
+    return first + (first.empty() || second.empty() ? "" : ":") + second;
+  };
+  // Last, so that earlier preloads keep their place and we see what really reaches libibverbs.
+  if (const std::string earlier = variable("LD_PRELOAD");
+      earlier.find(kPreload) == std::string::npos) {
+    setenv("LD_PRELOAD", joined(earlier, name_).c_str(), 1);
+  }
+  // Or a program built with AddressSanitizer refuses to start under any preload.
+  setenv("ASAN_OPTIONS", joined("verify_asan_link_order=0", variable("ASAN_OPTIONS")).c_str(), 1);
+  setenv("RDMAPIN_TRACE_FOLDER", folder.c_str(), 1);
+  setenv("RDMAPIN_TRACE_RUN", run.c_str(), 1);
+}
+
+std::optional<std::string> why_unseen(const std::string& command) {
+  const std::string path = search_path(command);
+  const ElfFile file{path};
+  const char* reason = nullptr;
+  if (file.defines_function("ibv_reg_mr_iova2")) reason = "has libibverbs linked into it";
+  if (file.is_elf() && !file.is_64_bit()) reason = "is not a 64-bit program";
+  if (file.is_static()) reason = "is linked statically";
+  if (gains_privileges(path)) reason = "is set-user-ID, set-group-ID or has file capabilities";
+  if (reason == nullptr) return std::nullopt;
+  return fmt::format("{} {}, so its own calls cannot be seen", core::quote(command), reason);
+}
+
+}  // namespace rdmapin::cli
