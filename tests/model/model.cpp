@@ -6,43 +6,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <deque>
 #include <map>
-#include <random>
 
-#include "model/reference.hpp"
-#include "support/fake_device.hpp"
+#include "model/keys.hpp"
 #include "support/outcome.hpp"
 
 namespace rdmapin::test {
 namespace {
-
-constexpr std::uint32_t kRemote =
-    RDMAPIN_REMOTE_READ | RDMAPIN_REMOTE_WRITE | RDMAPIN_REMOTE_ATOMIC;
-constexpr std::uint32_t kAccess = kRemote | RDMAPIN_LOCAL_WRITE;
-constexpr std::uint32_t kRelaxed = RDMAPIN_RELAXED_ORDERING;
-
-std::uint32_t rights_of(std::uint32_t flags) {
-  const bool writes = (flags & (RDMAPIN_REMOTE_WRITE | RDMAPIN_REMOTE_ATOMIC)) != 0;
-  return (flags & (kAccess | kRelaxed)) | (writes ? std::uint32_t{RDMAPIN_LOCAL_WRITE} : 0);
-}
-
-bool serves(const Region& region, std::uint32_t flags) {
-  return (rights_of(flags) & ~region.rights) == 0 && ((region.rights ^ flags) & kRelaxed) == 0;
-}
-
-struct Request {
-  Memory memory;
-  std::uint32_t flags;
-
-  bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
-};
-
-struct Key {
-  std::size_t device;
-  std::uint64_t value;
-  bool operator<(const Key& other) const { return value < other.value; }  // unique over devices
-};
 
 struct Held {
   rdmapin_lease lease;
@@ -58,17 +28,16 @@ struct Disturbances {
 
 class Model {
  public:
-  Model(const ModelSetup& setup, std::uint64_t seed) : setup_(setup), random_(seed) {
+  Model(const ModelSetup& setup, std::uint64_t seed)
+      : setup_(setup), choose_(reference_.all(), seed) {
     std::vector<rdmapin_device*> handles;
     for (std::size_t index = 0; index < setup.devices; ++index) {
-      FakeDevice& device = devices_.emplace_back(FakeLimits{
-          .max_region_bytes = pages(setup.region_pages), .addresses_by_offset = index != 0});
+      FakeDevice& device = keys_.add_device(pages(setup.region_pages));
       device.before_register(
           [this, index](const Region& each) { return on_register(index, each); });
       device.before_deregister([this](const Region&) { return on_deregister(); });
       handles.push_back(device.get());
     }
-    registered_at_.resize(setup.devices);
     must(rdmapin_cache_create(handles.data(), handles.size(), setup.settings, &cache_));
   }
 
@@ -77,7 +46,7 @@ class Model {
       step();
       reference_.end_step();
       for (const Held& held : held_) {
-        for (const Key& key : held.keys) expect(region(key).live, "a leased key died");
+        for (const Key& key : held.keys) expect(keys_.region(key).live, "a leased key died");
       }
     }
     nested_to_run_ = 0;
@@ -85,55 +54,27 @@ class Model {
     while (!held_.empty()) release();
     verdict_.hits = stats().hits;
     expect(rdmapin_cache_destroy(cache_) == 0, "destroy failed");
-    for (const FakeDevice& each : devices_) expect(each.live() == 0, "a key outlived the cache");
+    expect(keys_.live().empty(), "a key outlived the cache");
     return verdict_;
   }
 
  private:
   // ---- Choosing ----
 
-  std::size_t below(std::size_t bound) { return random_() % bound; }
-  bool one_in(std::size_t count) { return below(count) == 0; }
-
-  Memory some_pages() {
-    const std::size_t count = 1 + below(one_in(4) ? 10 : 3);
-    return reference_.all().subspan(pages(below(Reference::kPages - count + 1)), pages(count));
-  }
-
-  Memory some_bytes() {
-    const Memory whole = some_pages();
-    if (one_in(2)) return whole;
-    const std::size_t offset = below(pages(1));
-    return whole.subspan(offset, 1 + below(whole.size() - offset));
-  }
-
-  // Often an earlier one again, or there would be few hits.
-  Request some_request() {
-    Request request{some_bytes(), static_cast<std::uint32_t>(random_() & kAccess)};
-    if (one_in(6)) request.flags |= kRelaxed;
-    Request& earlier = recent_[below(recent_.size())];
-    if (earlier.memory.empty() || one_in(3)) earlier = request;
-    request.memory = earlier.memory;
-    if (!one_in(4)) request.flags = earlier.flags;
-    if (one_in(2)) request.flags |= RDMAPIN_SPLIT;
-    if (one_in(5)) request.flags |= one_in(2) ? RDMAPIN_EXACT : RDMAPIN_CACHED_ONLY;
-    return request;
-  }
-
   void step() {
-    const std::size_t roll = below(100);
+    const std::size_t roll = choose_.below(100);
     if (roll < 34) return acquire(1);
-    if (roll < 40) return acquire(2 + below(3));
+    if (roll < 40) return acquire(2 + choose_.below(3));
     if (roll < 72) return release();
     if (roll < 83) return change_memory();
     if (roll < 85) return invalidate();
     if (roll < 88) return revoke();
     if (roll < 89) return flush();
     if (roll < 90) return progress();
-    if (roll < 93) return one_in(3) ? retract(some_pages()) : declare();
+    if (roll < 93) return choose_.one_in(3) ? retract(choose_.some_pages()) : declare();
     if (nested_) return invalidate();
     if (roll < 99) return arm();
-    if (one_in(4)) fork_child();
+    if (choose_.one_in(4)) fork_child();
   }
 
   // ---- Judging ----
@@ -169,7 +110,6 @@ class Model {
   }
 
   Disturbances disturbances() const { return {refusals_, failed_deregistrations_, nested_steps_}; }
-  Region region(Key key) const { return devices_[key.device].region(key.value); }
 
   rdmapin_stats stats() const {
     rdmapin_stats stats{.struct_size = sizeof stats};
@@ -177,20 +117,10 @@ class Model {
     return stats;
   }
 
-  std::map<Key, Region> live() const {
-    std::map<Key, Region> found;
-    for (std::size_t index = 0; index < devices_.size(); ++index) {
-      for (const Region& each : devices_[index].history()) {
-        if (each.live) found.emplace(Key{index, each.key}, each);
-      }
-    }
-    return found;
-  }
-
   bool leased(Memory memory) const {
     return std::ranges::any_of(held_, [&](const Held& held) {
-      return std::ranges::any_of(held.keys,
-                                 [&](Key key) { return overlap(region(key).memory, memory); });
+      return std::ranges::any_of(
+          held.keys, [&](Key key) { return overlap(keys_.region(key).memory, memory); });
     });
   }
 
@@ -217,11 +147,11 @@ class Model {
     if (registrations_until_refusal_ != 0 && --registrations_until_refusal_ == 0) {
       ++refusals_;
       kept_.clear();
-      return std::array{-ENOMEM, -EAGAIN, -ENOSPC, -EIO, -EINVAL}[below(5)];
+      return std::array{-ENOMEM, -EAGAIN, -ENOSPC, -EIO, -EINVAL}[choose_.below(5)];
     }
     // A new entry may retire those that it covers.
     std::erase_if(kept_, [&](const Region& each) { return covers(wanted.memory, each.memory); });
-    registered_at_[device].push_back(pinned_at);
+    keys_.note_pinned(device, pinned_at);
     return 0;
   }
 
@@ -244,15 +174,15 @@ class Model {
   }
 
   void arm() {
-    if (one_in(2)) {
+    if (choose_.one_in(2)) {
       log("the next device call runs operations");
-      nested_to_run_ = 1 + below(4);
-    } else if (one_in(3)) {
+      nested_to_run_ = 1 + choose_.below(4);
+    } else if (choose_.one_in(3)) {
       log("the next deregistrations fail");
-      deregistrations_to_fail_ = 1 + static_cast<int>(below(3));
+      deregistrations_to_fail_ = 1 + static_cast<int>(choose_.below(3));
     } else {
       log("a coming registration fails");
-      registrations_until_refusal_ = 1 + below(4);
+      registrations_until_refusal_ = 1 + choose_.below(4);
     }
   }
 
@@ -264,7 +194,7 @@ class Model {
     bool all_kept = true;
     bool may_fail = false;
     for (std::size_t index = 0; index < count; ++index) {
-      const Request request = requests.emplace_back(some_request());
+      const Request request = requests.emplace_back(choose_.some_request());
       raw.push_back({request.memory.data(), request.memory.size(), request.flags});
       log(count == 1 ? "acquire" : "acquire in a batch", request.memory, request.flags);
       reference_.ask(request.memory, request.flags);
@@ -276,7 +206,7 @@ class Model {
     const Reference::Times changed_at = reference_.changed_at();
     const Disturbances before = disturbances();
     const std::uint64_t attempts = attempts_;
-    const std::map<Key, Region> live_before = live();
+    const std::map<Key, Region> live_before = keys_.live();
     std::vector<rdmapin_lease> leases(count, rdmapin_lease{.opaque = {1}});
 
     const int code = count == 1 ? rdmapin_acquire(cache_, raw[0].addr, raw[0].length, raw[0].flags,
@@ -300,7 +230,7 @@ class Model {
     if (after.nested_steps != before.nested_steps) return;
     expect_explained(code);
     if (after.failed_deregistrations != before.failed_deregistrations) return;
-    for (const auto& [key, each] : live()) {
+    for (const auto& [key, each] : keys_.live()) {
       expect(live_before.contains(key), "a failed acquire left a registration");
     }
   }
@@ -308,7 +238,7 @@ class Model {
   void hold(const rdmapin_lease& lease, const Request& request,
             const Reference::Times& changed_at) {
     Held& held = held_.emplace_back(Held{lease, request, {}});
-    for (std::size_t device = 0; device < devices_.size(); ++device) {
+    for (std::size_t device = 0; device < setup_.devices; ++device) {
       for (Memory rest = request.memory; !rest.empty();) {
         rdmapin_segment segment{};
         must(rdmapin_lease_segment(&lease, device, request.memory.size() - rest.size(), &segment));
@@ -316,44 +246,25 @@ class Model {
           return expect(false, "the segments do not tile the request");
         }
         held.keys.push_back({device, segment.keys.rkey});
-        judge(held.keys.back(), segment, request, changed_at);
+        const char* const fault = keys_.fault_in(held.keys.back(), segment, request, changed_at);
+        expect(fault == nullptr, fault);
         rest = rest.subspan(segment.length);
       }
     }
     expect(lease.first.keys.rkey == held.keys[0].value, "first is not the first segment");
-    expect(request.has(RDMAPIN_SPLIT) || held.keys.size() == devices_.size(), "split unasked");
-  }
-
-  void judge(Key key, const rdmapin_segment& segment, const Request& request,
-             const Reference::Times& changed_at) {
-    const Region found = region(key);
-    const Memory memory{static_cast<std::byte*>(segment.addr), segment.length};
-    // The low half of a FakeDevice's key counts its registrations.
-    const std::uint64_t pinned_at = registered_at_[key.device].at(key.value & UINT32_MAX);
-    for (auto page = reference_.first_page(memory); page < reference_.end_page(memory); ++page) {
-      expect(pinned_at >= changed_at[page], "a stale key");
-    }
-    expect(found.live && covers(found.memory, memory), "a key that does not reach the bytes");
-    expect(serves(found, request.flags), "a key with the wrong rights");
-    const std::byte* const base = key.device == 0 ? nullptr : found.memory.data();
-    expect(segment.remote_addr == reinterpret_cast<std::uintptr_t>(memory.data()) -
-                                      reinterpret_cast<std::uintptr_t>(base),
-           "a wrong remote address");
-    if (request.has(RDMAPIN_EXACT)) {
-      expect(found.is(memory) && found.rights == rights_of(request.flags), "an inexact key");
-    }
+    expect(request.has(RDMAPIN_SPLIT) || held.keys.size() == setup_.devices, "split unasked");
   }
 
   void remember(const Held& held) {
     if (!setup_.keeps || held.request.has(RDMAPIN_EXACT)) return;
     // One key may be a piece of a longer entry, which a change elsewhere would drop.
-    const Region found = region(held.keys[0]);
+    const Region found = keys_.region(held.keys[0]);
     if (setup_.region_pages == 0) kept_.push_back(found);
   }
 
   void release() {
     if (held_.empty()) return;
-    std::swap(held_[below(held_.size())], held_.back());
+    std::swap(held_[choose_.below(held_.size())], held_.back());
     Held held = std::move(held_.back());
     held_.pop_back();
     log("release", held.request.memory, held.request.flags);
@@ -362,14 +273,15 @@ class Model {
     expect_excused(code, before);
     expect(is_empty(held.lease), "a released lease is not empty");
     if (code != 0 || !held.request.has(RDMAPIN_EXACT)) return;
-    for (const Key& key : held.keys) expect(!region(key).live, "an exact key outlived its lease");
+    for (const Key& key : held.keys)
+      expect(!keys_.region(key).live, "an exact key outlived its lease");
   }
 
   void change_memory() {
-    const Memory memory = some_pages();
+    const Memory memory = choose_.some_pages();
     const Memory other = reference_.all().subspan(
-        pages(below(Reference::kPages - memory.size() / pages(1) + 1)), memory.size());
-    const std::size_t roll = reference_.mapped(memory) ? below(6) : 0;
+        pages(choose_.below(Reference::kPages - memory.size() / pages(1) + 1)), memory.size());
+    const std::size_t roll = reference_.mapped(memory) ? choose_.below(6) : 0;
     const bool moves = roll == 3 && !overlap(memory, other);
     retract(memory);
     if (moves) retract(other);
@@ -398,7 +310,7 @@ class Model {
   }
 
   void invalidate() {
-    const Memory memory = some_bytes();
+    const Memory memory = choose_.some_bytes();
     log("invalidate", memory);
     forget(memory);
     expect(rdmapin_invalidate(cache_, memory.data(), memory.size()) == 0, "invalidate failed");
@@ -409,10 +321,10 @@ class Model {
   }
 
   void revoke() {
-    const Memory memory = some_bytes();
+    const Memory memory = choose_.some_bytes();
     log("revoke", memory);
     const Disturbances before = disturbances();
-    const std::map<Key, Region> live_before = live();
+    const std::map<Key, Region> live_before = keys_.live();
     const bool busy = leased(memory);
     const int code = rdmapin_revoke(cache_, memory.data(), memory.size());
     if (code == -EBUSY) {
@@ -425,7 +337,7 @@ class Model {
     if (code != 0) return;
     expect(!busy, "a leased range was revoked");
     for (const auto& [key, each] : live_before) {
-      expect(!overlap(each.memory, memory) || !region(key).live, "a revoked key works");
+      expect(!overlap(each.memory, memory) || !keys_.region(key).live, "a revoked key works");
     }
   }
 
@@ -437,8 +349,8 @@ class Model {
     expect_excused(code, before);
     if (code != 0 || nested_ || nested_steps_ != before.nested_steps) return;
     if (setup_.region_pages != 0 && !held_.empty()) return;
-    std::map<Key, Region> left = live();
-    expect(stats().regions * devices_.size() == left.size(), "the statistics miscount regions");
+    std::map<Key, Region> left = keys_.live();
+    expect(stats().regions * setup_.devices == left.size(), "the statistics miscount regions");
     for (const Held& held : held_) {
       for (const Key& key : held.keys) left.erase(key);
     }
@@ -457,7 +369,7 @@ class Model {
   }
 
   void declare() {
-    const Memory memory = some_pages();
+    const Memory memory = choose_.some_pages();
     if (!reference_.mapped(memory)) return;
     log("declare stable", memory);
     const bool taken =
@@ -480,7 +392,7 @@ class Model {
   // The child is refused, and what it unmaps costs the parent nothing.
   void fork_child() {
     log("fork");
-    const Memory memory = some_request().memory;
+    const Memory memory = choose_.some_request().memory;
     const pid_t child = fork();
     if (child == 0) {
       rdmapin_lease lease{};
@@ -494,14 +406,12 @@ class Model {
 
   const ModelSetup setup_;
   const std::thread::id thread_ = std::this_thread::get_id();
-  std::mt19937_64 random_;
   Verdict verdict_;
   Reference reference_;
-  std::deque<FakeDevice> devices_;
+  Choices choose_;
+  Keys keys_{reference_};
   rdmapin_cache* cache_ = nullptr;
 
-  std::vector<std::vector<std::uint64_t>> registered_at_;
-  std::array<Request, 6> recent_{};
   std::vector<Held> held_;
   std::vector<Region> kept_;  // what the cache has had no reason to drop
   std::vector<Memory> stable_;
