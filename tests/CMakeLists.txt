@@ -29,10 +29,10 @@ function(rdmapin_add_test name)
 endfunction()
 
 add_subdirectory(support)
-foreach(folder base os device watch cache memory diagnose api pool queue_pairs staleness stress liveness cli package examples model faults conformance doctor explain trace odp fabric guest)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder base os device watch cache memory diagnose api pool queue_pairs staleness stress
+               liveness cli package examples model faults conformance doctor explain trace odp
+               fabric guest)
+  add_subdirectory(${folder})
 endforeach()
 
 get_property(guest_tests GLOBAL PROPERTY RDMAPIN_GUEST_TESTS)

@@ -43,6 +43,10 @@ expect_json() {
 # need_device NAME: skips only when the host's refusal is the reason, so a broken command fails.
 need_device() {
   attempt "$RDMAPIN" try --size 4K --device "$1" --json
+  # With no card and no io_uring, auto falls back to libfabric, whose tcp provider pins nothing.
+  if [[ $1 == auto ]] && jq -e '.device // "" | startswith("fabric")' "$scratch/out" >/dev/null; then
+    attempt "$RDMAPIN" try --size 4K --device io_uring --json
+  fi
   if ((status == 1)) && jq -e '.error.remedy | test("io_uring_setup|io_uring_disabled")' \
     "$scratch/out" >/dev/null; then
     skip "io_uring is refused here"
