@@ -3,6 +3,7 @@ add_library(rdmapin_preload MODULE diagnosis.c held_file.c interpose.c journal.c
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/preload.map)
 set_target_properties(rdmapin_preload PROPERTIES
   OUTPUT_NAME rdmapin-trace
+  UNITY_BUILD OFF  # each file keeps its state under short static names
   LIBRARY_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:rdmapin>/rdmapin
   LINK_DEPENDS ${version_script})
 target_include_directories(rdmapin_preload PRIVATE
