@@ -21,9 +21,9 @@ UsualCauses usual_causes(int code) {
       return {{hugepage_alignment, unsupported_access, invalid_argument},
               {region_too_large, odp_unsupported, file_backed_memory}};
     case EOPNOTSUPP:
-      return {{unsupported_access, file_backed_memory, odp_unsupported}, {}};
+      return {{unsupported_access, odp_unsupported, file_backed_memory}, {}};
     case EAGAIN:
-      return {{map_count_limit, rdma_cgroup_limit}, {}};
+      return {{rdma_cgroup_limit, map_count_limit}, {}};
     case EOVERFLOW:
       return {{length_overflow}, {}};
     default:

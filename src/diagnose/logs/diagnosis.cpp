@@ -107,6 +107,9 @@ std::vector<Cause> suspects_of(const LogFailure& failure) {
   if (row != nullptr) suspect(is(0), {row->causes[0], row->causes[1], row->causes[2]});
   if (in_transfer) return suspects;
 
+  // A log ranks these two errnos' causes in an order of its own.
+  suspect(is(EAGAIN), {map_count_limit});
+  suspect(is(EOPNOTSUPP), {unsupported_access, file_backed_memory});
   for (const Cause cause : usual_causes(code).common) {
     suspect(cause != gpu_memory || !failure.has(LogHint::host_memory), {cause});
   }
