@@ -44,7 +44,8 @@ expect_json() {
 need_device() {
   attempt "$RDMAPIN" try --size 4K --device "$1" --json
   # With no card and no io_uring, auto falls back to libfabric, whose tcp provider pins nothing.
-  if [[ $1 == auto ]] && jq -e '.device // "" | startswith("fabric")' "$scratch/out" >/dev/null; then
+  if [[ $1 == auto ]] && jq -e '.device // "" | startswith("fabric")' \
+    "$scratch/out" >/dev/null; then
     attempt "$RDMAPIN" try --size 4K --device io_uring --json
   fi
   if ((status == 1)) && jq -e '.error.remedy | test("io_uring_setup|io_uring_disabled")' \
