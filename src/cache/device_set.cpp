@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "device/card_limits.hpp"
 #include "device/foreign_call.hpp"
 #include "os/mappings.hpp"
 #include "os/memlock.hpp"
@@ -107,8 +108,7 @@ Refusal DeviceSet::lay_out(Range wanted, std::uint32_t flags, Layout& out) const
   } else {
     // Pieces end on page boundaries, so that no page is pinned twice.
     if (largest < page.bytes()) out.range = wanted;
-    out.piece_bytes = largest < page.bytes() ? largest : page.round_down(largest);
-    if (largest >= out.page.bytes()) out.piece_bytes = out.page.round_down(out.piece_bytes);
+    out.piece_bytes = split_key_bytes(largest, out.page, page);
     out.pieces = divide_up(out.range.size(), out.piece_bytes);
     // A wild length must fail as such, before a table of keys is allocated for it.
     if (out.range.size() > physical_memory() && !fully_mapped(wanted.whole_pages(page))) {
