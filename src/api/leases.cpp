@@ -45,13 +45,12 @@ int acquire_checked(Cache& cache, const rdmapin_request& request, rdmapin_lease&
   return acquire_slowly(cache, out->first.addr, out->first.length, flags, out, settled);
 }
 
-[[gnu::noinline]] int acquire_further(rdmapin_cache* cache, const void* addr, size_t length,
-                                      uint32_t flags, rdmapin_lease* out) {
-  const Cache::Hit hit =
-      unwrap(cache)->try_hit<Index::Search::whole_run>(addr, length, flags, *out);
+[[gnu::noinline]] int acquire_further(rdmapin_cache* cache, uint32_t flags, rdmapin_lease* out) {
+  const Cache::Hit hit = unwrap(cache)->try_hit<Index::Search::whole_run>(
+      out->first.addr, out->first.length, flags, *out);
   if (hit == Cache::Hit::yes) return 0;
   if (hit == Cache::Hit::unfinished) return finish_acquire(cache, flags, out);
-  return acquire_slowly(cache, addr, length, flags, out);
+  return acquire_slowly(cache, out->first.addr, out->first.length, flags, out);
 }
 
 [[gnu::noinline]] int release_slowly(rdmapin_lease* lease) {
@@ -73,13 +72,14 @@ int rdmapin_acquire(rdmapin_cache* cache, const void* addr, size_t length, uint3
   if (cache == nullptr || out == nullptr) [[unlikely]] {
     return acquire_slowly(cache, addr, length, flags, out);
   }
+
   const Cache::Hit hit =
       unwrap(cache)->try_hit<Index::Search::first_place>(addr, length, flags, *out);
   if (hit == Cache::Hit::yes) [[likely]] {
     return 0;
   }
   if (hit == Cache::Hit::unfinished) return finish_acquire(cache, flags, out);
-  return acquire_further(cache, addr, length, flags, out);
+  return acquire_further(cache, flags, out);
 }
 
 int rdmapin_release(rdmapin_lease* lease) {
@@ -144,6 +144,7 @@ int rdmapin_acquire_batch(rdmapin_cache* cache, const rdmapin_request* requests,
     for (; done < count; ++done) {
       const rdmapin_request& request = requests[done];
       out[done].opaque[kMissedWord] = 0;
+
       const Cache::Hit hit = self.try_hit<Index::Search::whole_run>(request.addr, request.length,
                                                                     request.flags, out[done]);
       if (hit == Cache::Hit::yes) continue;

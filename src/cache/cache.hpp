@@ -55,7 +55,8 @@ class Cache final : private MemoryListener {
   // No lease may be out.
   ~Cache();
 
-  // The common hit. Accepts any arguments; "no" means only that acquire must decide.
+  // The common hit. Accepts any arguments; "no" means only that acquire must decide. Whatever the
+  // answer, it leaves the range in the lease, so that the caller need not keep it in registers.
   enum class Hit : std::uint8_t { yes, no, unfinished };
   template <Index::Search How>
   [[gnu::always_inline]] inline Hit try_hit(const void* addr, std::uint64_t length,
@@ -182,10 +183,12 @@ class Cache final : private MemoryListener {
   void bury(Entry& entry);
   void scan_holds();
   bool held(const Entry& entry) const { return entry.held_in_scan == scans_; }
+  bool only_own_reader() const;
   bool needs_fence() const;
   bool fence_readers();
   bool more_to_reap() const;
   Reaped reap(Lock& lock, bool retry_failed);
+  Reaped reap_unheld(Lock& lock, bool retry_failed);
   Reaped deregister(Lock& lock, Entries batch);
   bool await_reapers(Lock& lock);
   void wake_janitor();

@@ -93,8 +93,10 @@ void Cache::keep_within_budget(Lock& lock, std::uint64_t bytes) {
     }
     evict_until(target);
   }
+  // With no other thread to hit, nothing has been acquired since that scan.
+  const bool scanned = over && only_own_reader();
+  const bool freed = (scanned ? reap_unheld(lock, false) : reap(lock, false)).entries != 0;
   // With very many holds, a scan at every miss would be quadratic. The janitor makes up for it.
-  const bool freed = reap(lock, false).entries != 0;
   misses_until_eviction_ = holds_scanned_ / (freed ? 8192 : 1024);
 }
 

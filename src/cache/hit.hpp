@@ -7,36 +7,44 @@ namespace rdmapin::core {
 template <Index::Search How>
 inline Cache::Hit Cache::try_hit(const void* addr, std::uint64_t length, std::uint32_t flags,
                                  rdmapin_lease& out) {
+  const auto start = reinterpret_cast<std::uint64_t>(addr);
+  out.first.addr = reinterpret_cast<void*>(start);
+  out.first.length = length;
+  out.first.remote_addr = start;
   Reader* const reader = readers_[thread_number];
   if (reader == nullptr || handling_event()) [[unlikely]] {
     return Hit::no;
   }
-  const auto start = reinterpret_cast<std::uint64_t>(addr);
-  const auto [summary, extent] = index_.covering<How>(start, length, reader->likely_level(length));
+  Index::Candidate found;
+  if (!index_.find<How>(start, length, reader->likely_level(length), found)) [[unlikely]] {
+    return Hit::no;
+  }
+  const auto [summary, extent] = found;
+  out.first.keys.remote_base = extent.begin();
   const std::uint64_t ticket = reader->ticket();
   Hold& hold = reader->hold_for(ticket);
-  if (summary == nullptr || hold.load(std::memory_order_acquire) != 0) [[unlikely]] {
+  if (hold.load(std::memory_order_acquire) != 0) [[unlikely]] {
     return Hit::no;
   }
 
   const std::uint64_t token = token_for(*summary, ticket);
+  out.opaque[kHoldWord] = reinterpret_cast<std::uint64_t>(&hold);
+  out.opaque[kTokenWord] = token;
   hold.store(token, std::memory_order_release);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   // Sign extension makes the entry deny a demand that carried out of 32 bits.
   const auto denies =
       static_cast<std::uint64_t>(std::int64_t{summary->denies.load(std::memory_order_acquire)});
-  if ((denies & demand_of(flags)) != 0 || summary->extent.load(std::memory_order_relaxed) != extent)
+  if (summary->extent.load(std::memory_order_relaxed) != extent || (denies & demand_of(flags)) != 0)
       [[unlikely]] {
-    hold.store(0, std::memory_order_release);
+    hold_of(out)->store(0, std::memory_order_release);
     return Hit::no;
   }
 
-  out.first.addr = reinterpret_cast<void*>(start);
-  out.first.length = length;
-  out.first.remote_addr = start;
-  out.first.keys = {summary->lkey, summary->rkey, summary->handle, nullptr, extent.begin()};
-  out.opaque[kHoldWord] = reinterpret_cast<std::uint64_t>(&hold);
-  out.opaque[kTokenWord] = token;
+  out.first.keys.lkey = summary->lkey;
+  out.first.keys.rkey = summary->rkey;
+  out.first.keys.handle = summary->handle;
+  out.first.keys.desc = nullptr;
   if ((denies & Summary::kNeedsFinishing) != 0) [[unlikely]] {
     return Hit::unfinished;
   }

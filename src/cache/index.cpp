@@ -3,7 +3,7 @@
 namespace rdmapin::core {
 
 Index::Index() {
-  tables_[0] = ZeroPages{capacity() * sizeof(Slot), ZeroPages::Use::dense};
+  tables_[0] = ZeroPages{bytes_for(capacity()), ZeroPages::Use::dense};
   table_ = reinterpret_cast<std::uint64_t>(tables_[0].as<Slot>()) | (64 - kFirstTableBits);
 }
 
@@ -68,7 +68,7 @@ bool Index::has_room(std::size_t entries) const {
 }
 
 std::size_t Index::next_bytes() const {
-  return current_ + 1 < tables_.size() ? 2 * capacity() * sizeof(Slot) : 0;
+  return current_ + 1 < tables_.size() ? bytes_for(2 * capacity()) : 0;
 }
 
 const ZeroPages* Index::grow(ZeroPages& larger) {

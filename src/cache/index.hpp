@@ -40,25 +40,28 @@ class Index {
   // fewer registers.
   enum class Search : std::uint8_t { first_place, whole_run };
 
-  // An entry filed under the address on one level whose summary covers the request.
+  // Looks for an entry filed under the address on one level whose summary covers the request.
   template <Search How>
-  Candidate covering(std::uint64_t addr, std::uint64_t length, unsigned level) const {
+  bool find(std::uint64_t addr, std::uint64_t length, unsigned level, Candidate& found) const {
     const Table table{table_.load(std::memory_order_acquire)};
     std::size_t at = table.home(hash_of(addr >> level));
-    Candidate found = candidate_in(table[at]);
     if constexpr (How == Search::whole_run) {
-      while (found.summary != nullptr && !found.extent.covers(addr, length)) {
-        at = table.after(at);
-        found = candidate_in(table[at]);
+      for (; read(table[at], found); at = table.after(at)) {
+        if (found.extent.covers(addr, length)) return true;
       }
-      return found;
+      return false;
+    }
+    const Slot* const home = &table[at];
+    if (!read(*home, found)) [[unlikely]] {
+      return false;
     }
     // A granule often holds the start of one entry, then the end of another. Which of the two is
     // wanted cannot be predicted, so this step is arithmetic and not a branch.
-    if (level != kFinestLevel) {
-      found = candidate_in(table[(at + (addr < found.extent.begin() ? 1 : 0)) & table.mask()]);
+    if (level != kFinestLevel && !read(home[addr < found.extent.begin() ? 1 : 0], found))
+        [[unlikely]] {
+      return false;
     }
-    return found.extent.covers(addr, length) ? found : Candidate{};
+    return found.extent.covers(addr, length);
   }
 
   // Calls `visit` for the entries that may contain the address, finest level first, until it
@@ -129,12 +132,11 @@ class Index {
   static const Summary* summary_in(std::uint64_t slot) {
     return reinterpret_cast<const Summary*>(slot & Summary::kAddressBits);
   }
-  static Candidate candidate_in(const Slot& slot) {
-    const Summary* const summary = summary_in(slot.load(std::memory_order_acquire));
-    if (summary == nullptr) [[unlikely]] {
-      return {};
-    }
-    return {summary, summary->extent.load(std::memory_order_relaxed)};
+  static bool read(const Slot& slot, Candidate& found) {
+    found.summary = summary_in(slot.load(std::memory_order_acquire));
+    if (found.summary == nullptr) return false;
+    found.extent = found.summary->extent.load(std::memory_order_relaxed);
+    return true;
   }
   // The free bits are the top 16 and the lowest 5.
   static std::uint64_t tag_of(std::uint64_t hash) { return hash >> 48 << 48 | (hash >> 43 & 0x1f); }
@@ -160,6 +162,8 @@ class Index {
 
   static void place(Table table, std::uint64_t slot, bool in_front);
   static void remove(Table table, std::uint64_t slot);
+  // With an empty slot at the end, so that find may step past the last one.
+  static std::size_t bytes_for(std::size_t slots) { return (slots + 1) * sizeof(Slot); }
   std::size_t capacity() const { return std::size_t{1} << (kFirstTableBits + current_); }
 
   std::atomic<std::uint64_t> table_{0};

@@ -98,6 +98,7 @@ class alignas(64) Reader {
 
   template <class Visit>
   static std::size_t scan(std::span<const Hold> holds, Visit& visit) {
+#pragma GCC unroll 8
     for (const Hold& hold : holds) {
       if (const std::uint64_t token = hold.load()) visit(*entry_of(token));
     }

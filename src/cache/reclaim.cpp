@@ -42,11 +42,11 @@ void Cache::scan_holds() {
   }
 }
 
-bool Cache::needs_fence() const {
-  const bool own_reader_only =
-      reader_count_ == (readers_[kMostThreads + thread_number] != nullptr ? 1 : 0);
-  return closed_since_fence_ && can_fence_ && !own_reader_only;
+bool Cache::only_own_reader() const {
+  return reader_count_ == (readers_[kMostThreads + thread_number] != nullptr ? 1 : 0);
 }
+
+bool Cache::needs_fence() const { return closed_since_fence_ && can_fence_ && !only_own_reader(); }
 
 // Makes every hold on a closed entry visible. False only if the kernel has stopped allowing it.
 bool Cache::fence_readers() {
@@ -62,6 +62,11 @@ Cache::Reaped Cache::reap(Lock& lock, bool retry_failed) {
   if (dead_.empty()) return {};
   if (!fence_readers()) return {0, -EPERM};
   scan_holds();
+  return reap_unheld(lock, retry_failed);
+}
+
+// By the latest scan, which must have seen every hold on a dead entry.
+Cache::Reaped Cache::reap_unheld(Lock& lock, bool retry_failed) {
   Entries batch;
   for (Entry& entry : dead_) {
     if (held(entry) || !(retry_failed || still_to_reap(entry))) continue;

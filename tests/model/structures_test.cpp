@@ -102,14 +102,12 @@ TEST_P(Structures, TheIndexFindsWhatAScanOfAllEntriesFinds) {
 
     for (const Entry* entry : covering) {
       const Range range = entry->range();
-      const Summary* const first =
-          index
-              .covering<Index::Search::whole_run>(wanted.begin, wanted.size(),
-                                                  Index::level_for(range.size()))
-              .summary;
+      Index::Candidate first;
+      const bool any = index.find<Index::Search::whole_run>(wanted.begin, wanted.size(),
+                                                            Index::level_for(range.size()), first);
       // A summary leaves out what is not whole pages.
-      if (first == nullptr && (range.begin | range.end) % (4 * kKiB) != 0) continue;
-      ASSERT_TRUE(std::binary_search(found.begin(), found.end(), entry_of(first)))
+      if (!any && (range.begin | range.end) % (4 * kKiB) != 0) continue;
+      ASSERT_TRUE(any && std::binary_search(found.begin(), found.end(), entry_of(first.summary)))
           << "step " << step;
     }
   }
