@@ -20,6 +20,11 @@ target_link_libraries(trace_subject_with_verbs_inside PRIVATE trace_acts Threads
 target_link_libraries(trace_subject_on_verbs PRIVATE trace_acts PkgConfig::IBVERBS Threads::Threads)
 add_executable(trace_loader loader.c)
 target_link_libraries(trace_loader PRIVATE ${CMAKE_DL_LIBS})
+add_library(trace_eager_plugin MODULE eager_plugin.c)
+target_link_libraries(trace_eager_plugin PRIVATE trace_mock_verbs Threads::Threads)
+add_executable(trace_locks locks.c)
+set_target_properties(trace_locks PROPERTIES ENABLE_EXPORTS ON)
+target_link_libraries(trace_locks PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_script_tests(trace trace_test.sh)
 add_script_tests(trace_files files_test.sh)

@@ -5,6 +5,7 @@ source "$(dirname "$0")/../cli/harness.sh"
 
 built=$BUILD/tests/trace
 subject=$built/trace_subject
+eager=$built/libtrace_eager_plugin.so
 mkdir "$scratch/work"
 cd "$scratch/work"
 
@@ -12,6 +13,11 @@ cd "$scratch/work"
 traced() {
   expect_exit "$1" "$RDMAPIN" trace --json --report "$scratch/report" --output traces -- "${@:2}"
   mv "$scratch/report" "$scratch/out"
+}
+
+traced_locks() {
+  [[ -z $SANITIZE ]] || skip "the sanitizers stand in for the loader's calls themselves"
+  traced 0 "$built/trace_locks" "$@"
 }
 
 wait_for_file() {
@@ -81,6 +87,38 @@ test_threads_and_children_lose_no_record() {
     all(.sites[]; .stack != []) and ([.page_sizes[].page_size] | any(. != null))'
 }
 
+test_a_child_exits_though_the_program_was_listing_its_modules() {
+  traced_locks fork-in-own-scan
+  expect_json '.processes == []'
+}
+
+test_a_child_registers_though_another_thread_was_registering() {
+  traced_locks fork-in-registration "$eager"
+  expect_json '[.processes[].registrations.count] | sort == [1, 2]'
+}
+
+test_a_plugins_constructor_may_wait_for_a_thread_that_registers() {
+  traced_locks load "$eager"
+  expect_json '.registrations.count == 1 and .deregistrations.count == 1 and .notes == []'
+  # With two definitions only the loader knows the next, so it must have been asked at start-up.
+  echo 'void* ibv_reg_mr(void) { static char mr[64]; return mr; } int ibv_dereg_mr(void) { return 0; }' |
+    "$CC" -shared -fPIC -x c -o other.so -
+  traced 0 sh -c 'LD_PRELOAD=$LD_PRELOAD:./other.so:$0 exec "$@"' "$built/libibverbs-mock.so" \
+    "$built/trace_locks" load "$eager"
+  expect_json '.registrations.count == 1 and .deregistrations.count == 1'
+}
+
+test_a_plugins_constructor_may_wait_for_a_second_failure() {
+  cp "$eager" second.so
+  traced_locks fail-twice "$eager" ./second.so
+  expect_json '.failed.count == 2 and all(.failures[]; .cause == "read-only-memory" and .diagnosed_live)'
+}
+
+test_libibverbs_may_be_unloaded_and_come_back_elsewhere() {
+  traced_locks reload "$eager"
+  expect_json '.registrations.count == 2 and .deregistrations.count == 2'
+}
+
 test_a_program_may_reuse_our_descriptor() {
   [[ -z $SANITIZE ]] || skip "the sanitizers have descriptors of their own"
   traced 0 "$subject" close-everything 5
@@ -108,6 +146,7 @@ test_calls_through_an_own_handle_are_reported_and_are_no_leaks() {
   traced 0 "$built/trace_loader" "$built/libibverbs-mock.so" ibv_reg_mr
   expect_json '.leaked.count == 0 and .processes[0].out_of_sight.count == 1 and
     .notes[0].kind == "unseen"'
+  grep -q ' memory=static' traces/* || fail "the program's buffer was not seen as static"
   traced 0 "$built/trace_loader" "$built/libibverbs-mock.so" ibv_reg_mr_iova2
   expect_json '.registrations.count == 0 and (.notes[0] | .kind == "unseen" and (.message | test("dlopen")))'
 }

@@ -11,10 +11,7 @@
 
 typedef enum { kReg, kIova, kIova2, kDmabuf, kRereg, kDereg, kDeallocPd, kClose } Verb;
 
-static struct {
-  const char *name, *version;
-  void* _Atomic address;
-} verbs[] = {
+static RealFunction verbs[] = {
     [kReg] = {"ibv_reg_mr", "IBVERBS_1.1"},
     [kIova] = {"ibv_reg_mr_iova", "IBVERBS_1.7"},
     [kIova2] = {"ibv_reg_mr_iova2", "IBVERBS_1.8"},
@@ -45,11 +42,8 @@ typedef struct {
 
 #define REAL(call, name) ((__typeof__(&(name)))(call).real)
 
-static void* real_function(Verb verb) {
-  if (verbs[verb].address == NULL) {
-    verbs[verb].address = find_real(verbs[verb].name, verbs[verb].version);
-  }
-  return verbs[verb].address;
+__attribute__((constructor)) static void find_verbs_at_start(void) {
+  find_real_at_start(verbs, sizeof verbs / sizeof *verbs);
 }
 
 static bool has_host_memory(const Call* call) {
@@ -59,7 +53,7 @@ static bool has_host_memory(const Call* call) {
 // False if there is no real function: a program found ours with dlsym, and libibverbs is older.
 static bool begin(Call* call) {
   const int saved = errno;
-  call->real = real_function(call->verb);
+  call->real = find_real(&verbs[call->verb]);
   if (call->real == NULL) {
     errno = EOPNOTSUPP;
     return false;
@@ -124,7 +118,7 @@ __attribute__((noinline)) static void finish_failure(const Call* call, int error
   record_request(call, site, &record);
   record_number(&record, "errno", (unsigned)error);
   if (deserves_diagnosis(call, site, error)) {
-    record_diagnosis(&record, call->pd, real_function(kIova2), call->address, call->length,
+    record_diagnosis(&record, call->pd, find_real(&verbs[kIova2]), call->address, call->length,
                      call->access, error);
   }
   finish(call, &record);
@@ -230,7 +224,8 @@ int ibv_close_device(struct ibv_context* context) {
 __attribute__((destructor)) static void record_exit(void) {
   if (!journal_is_wanted()) return;
   const int saved = errno;
-  const bool by_handle = verbs_is_loaded_by_handle();
+  // A child may have inherited the loader's lock from a thread of the program's own.
+  const bool by_handle = !is_forked_child() && verbs_is_loaded_by_handle();
   const uint64_t pinned = pinned_bytes();
   if ((by_handle || pinned != 0 || journal_exists()) && journal_open()) {
     char buffer[192];

@@ -58,6 +58,12 @@ static uint64_t read_clock(clockid_t clock) {
 
 uint64_t now(void) { return read_clock(CLOCK_MONOTONIC); }
 
+// Sleeping rather than yielding lets a thread of lower priority finish.
+void nap(void) {
+  const struct timespec pause = {.tv_nsec = 50000};
+  syscall(SYS_nanosleep, &pause, NULL);
+}
+
 static void append(Record* record, const char* text, size_t length) {
   if (record->length + length >= record->capacity) return;  // one byte is the newline's
   memcpy(record->text + record->length, text, length);
@@ -179,9 +185,7 @@ bool journal_open(void) {
     create_file(pid);
     owner = pid;
   }
-  // Sleeping rather than yielding lets an opener of lower priority finish.
-  const struct timespec pause = {.tv_nsec = 50000};
-  while (owner != pid) syscall(SYS_nanosleep, &pause, NULL);
+  while (owner != pid) nap();
   return !stopped;
 }
 

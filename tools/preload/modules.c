@@ -1,25 +1,30 @@
 // Call sites are recorded as module and offset. The command finds their names afterwards.
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <unwind.h>
 
 #include "preload.h"
 
-typedef struct dl_phdr_info Module;
-
 enum { kDeepest = 24, kLongestBuildId = 32 };
 
-static bool is_verbs(const Module* module) {
+int for_each_module(int (*visit)(Module*, size_t, void*), void* data) {
+  hold_off_forks();
+  const int result = dl_iterate_phdr(visit, data);
+  allow_forks();
+  return result;
+}
+
+bool is_verbs(const Module* module) {
   return strncmp(basename(module->dlpi_name), "libibverbs", strlen("libibverbs")) == 0;
 }
 
-static bool holds(const Module* module, uint64_t address, uint64_t length) {
+bool module_holds(const Module* module, uint64_t address, uint64_t length) {
   for (int i = 0; i < module->dlpi_phnum; ++i) {
     const Elf64_Phdr* const segment = &module->dlpi_phdr[i];
     const uint64_t offset = address - module->dlpi_addr - segment->p_vaddr;
@@ -30,23 +35,33 @@ static bool holds(const Module* module, uint64_t address, uint64_t length) {
   return false;
 }
 
-// Whether a symbol or library that the module is linked to starts so. A name that it only hands to
-// dlopen or dlsym is not in this table.
-static bool is_linked_to(const Module* module, const char* prefix) {
-  uint64_t table = 0, size = 0;
+static uint64_t dynamic_value(const Module* module, int64_t tag) {
   for (int i = 0; i < module->dlpi_phnum; ++i) {
     if (module->dlpi_phdr[i].p_type != PT_DYNAMIC) continue;
     const Elf64_Dyn* entry = (const Elf64_Dyn*)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr);
     for (; entry->d_tag != DT_NULL; ++entry) {
-      if (entry->d_tag == DT_STRTAB) table = entry->d_un.d_ptr;
-      if (entry->d_tag == DT_STRSZ) size = entry->d_un.d_val;
+      if (entry->d_tag == tag) return entry->d_un.d_val;
     }
   }
+  return 0;
+}
+
+const void* dynamic_table(const Module* module, int64_t tag) {
+  uint64_t table = dynamic_value(module, tag);
+  if (table == 0) return NULL;
   // The loader relocates this address on some machines only, and never the vDSO's.
   if (table < module->dlpi_addr) table += module->dlpi_addr;
-  if (!holds(module, table, size)) return false;
-  const char* const end = (const char*)table + size;
-  for (const char* name = (const char*)table; name < end; name += strlen(name) + 1) {
+  return module_holds(module, table, 1) ? (const void*)table : NULL;
+}
+
+// Whether a symbol or library that the module is linked to starts so. A name that it only hands to
+// dlopen or dlsym is not in this table.
+static bool is_linked_to(const Module* module, const char* prefix) {
+  const char* const table = dynamic_table(module, DT_STRTAB);
+  const uint64_t size = dynamic_value(module, DT_STRSZ);
+  if (table == NULL || !module_holds(module, (uint64_t)table, size)) return false;
+  const char* const end = table + size;
+  for (const char* name = table; name < end; name += strlen(name) + 1) {
     if (strncmp(name, prefix, strlen(prefix)) == 0) return true;
   }
   return false;
@@ -58,21 +73,10 @@ static int find_verbs(Module* module, size_t size, void* name) {
   return is_verbs(module);
 }
 
-void* find_real(const char* name, const char* version) {
-  // dlvsym would pass over a later preload that has no versions; dlsym before glibc 2.36 gives the
-  // oldest version, whose structs differ.
-  void* found = dlsym(RTLD_NEXT, name);
-  if (found != NULL && found == dlvsym(RTLD_NEXT, name, "IBVERBS_1.0")) {
-    found = dlvsym(RTLD_NEXT, name, version);
-  }
-  // RTLD_NEXT does not reach a plugin's libraries. The handle is kept, so the address stays good.
-  const char* library = NULL;
-  if (found == NULL && dl_iterate_phdr(find_verbs, &library)) {
-    void* const handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-    if (handle != NULL) found = dlvsym(handle, name, version);
-  }
-  dlerror();  // the program must not find our errors
-  return found;
+const char* path_of_verbs(void) {
+  const char* path = NULL;
+  for_each_module(find_verbs, &path);
+  return path;
 }
 
 static int find_user_of_verbs(Module* module, size_t size, void* unused) {
@@ -82,26 +86,18 @@ static int find_user_of_verbs(Module* module, size_t size, void* unused) {
 }
 
 bool verbs_is_loaded_by_handle(void) {
-  const char* library = NULL;
-  return dl_iterate_phdr(find_verbs, &library) && !dl_iterate_phdr(find_user_of_verbs, NULL);
-}
-
-typedef struct {
-  uint64_t address, length;
-  bool inside;
-} Query;
-
-static int check_program(Module* module, size_t size, void* data) {
-  (void)size;
-  Query* const query = data;
-  query->inside = holds(module, query->address, query->length);
-  return 1;  // the program comes first
+  return path_of_verbs() != NULL && !for_each_module(find_user_of_verbs, NULL);
 }
 
 bool is_static_data(uint64_t address, uint64_t length) {
-  Query query = {address, length, false};
-  dl_iterate_phdr(check_program, &query);
-  return query.inside;
+  const uint64_t headers = getauxval(AT_PHDR);
+  Module program = {.dlpi_phdr = (const Elf64_Phdr*)headers,
+                    .dlpi_phnum = (Elf64_Half)getauxval(AT_PHNUM)};
+  for (int i = 0; i < program.dlpi_phnum; ++i) {
+    const Elf64_Phdr* const segment = &program.dlpi_phdr[i];
+    if (segment->p_type == PT_PHDR) program.dlpi_addr = headers - segment->p_vaddr;
+  }
+  return module_holds(&program, address, length);
 }
 
 // It lets the command notice that the file has been rebuilt since.
@@ -110,7 +106,7 @@ static void record_build_id(Record* record, const Module* module) {
     const Elf64_Phdr* const segment = &module->dlpi_phdr[i];
     uint64_t at = module->dlpi_addr + segment->p_vaddr;
     const uint64_t end = at + segment->p_memsz;
-    if (segment->p_type != PT_NOTE || !holds(module, at, segment->p_memsz)) continue;
+    if (segment->p_type != PT_NOTE || !module_holds(module, at, segment->p_memsz)) continue;
     while (at + sizeof(Elf64_Nhdr) <= end) {
       const Elf64_Nhdr* const note = (const Elf64_Nhdr*)at;
       const uint64_t contents = at + sizeof *note + ((note->n_namesz + 3UL) & ~3UL);
@@ -135,7 +131,7 @@ typedef struct {
 static int write_frame(Module* module, size_t size, void* data) {
   (void)size;
   Frame* const frame = data;
-  if (!holds(module, frame->address, 1)) return 0;
+  if (!module_holds(module, frame->address, 1)) return 0;
   if (is_verbs(module) && !frame->outside_verbs) return 1;
   char buffer[1536], path[PATH_MAX] = "";
   Record record = record_start(buffer, sizeof buffer, "frame");
@@ -173,7 +169,9 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context* context, void* data
 
 uint64_t record_site(void* caller) {
   Stack stack = {.returns = {(uint64_t)caller}, .depth = 1};
+  hold_off_forks();  // before glibc 2.35 or GCC 12, the unwinder lists the modules
   _Unwind_Backtrace(add_frame, &stack);
+  allow_forks();
   uint64_t site = 0;
   for (int i = 0; i < stack.depth; ++i) {
     site = (site ^ stack.returns[i]) * 0x9e3779b97f4a7c15;
@@ -183,7 +181,7 @@ uint64_t record_site(void* caller) {
   Frame frame = {.site = site};
   for (int i = 0; i < stack.depth; ++i) {
     frame.address = stack.returns[i] - 1;  // inside the call, so that it has the call's line
-    dl_iterate_phdr(write_frame, &frame);
+    for_each_module(write_frame, &frame);
   }
   return site;
 }

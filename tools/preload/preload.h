@@ -7,6 +7,14 @@
 #include <stdint.h>
 
 struct ibv_pd;
+typedef struct dl_phdr_info Module;
+
+// fork_gate.c
+
+// These go around whatever may take the lock of dl_iterate_phdr, and may nest.
+void hold_off_forks(void);
+void allow_forks(void);
+bool is_forked_child(void);
 
 // held_file.c
 
@@ -31,6 +39,7 @@ typedef struct {
 
 // Nanoseconds on the monotonic clock.
 uint64_t now(void);
+void nap(void);
 bool journal_is_wanted(void);
 bool journal_exists(void);
 // Makes the file if this process has none yet. False if nothing can be recorded.
@@ -46,13 +55,33 @@ void record_text(Record* record, const char* name, const char* value);
 
 // modules.c: the program and its libraries.
 
-// What the program would have called without us, or null.
-void* find_real(const char* name, const char* version);
+// dl_iterate_phdr, out of the way of forks.
+int for_each_module(int (*visit)(Module*, size_t, void*), void* data);
+bool is_verbs(const Module* module);
+bool module_holds(const Module* module, uint64_t address, uint64_t length);
+// What an entry of the dynamic section points to, or null.
+const void* dynamic_table(const Module* module, int64_t tag);
+// Null unless libibverbs is loaded.
+const char* path_of_verbs(void);
 // Identifies the stack from `caller` outwards, and records it when it is new.
 uint64_t record_site(void* caller);
 bool is_static_data(uint64_t address, uint64_t length);
 // libibverbs is loaded, and nothing but its own providers is linked to it.
 bool verbs_is_loaded_by_handle(void);
+
+// real_functions.c
+
+typedef struct {
+  const char *name, *version;
+  void* _Atomic address;  // from the loader, and good for ever
+  // Under the lock of dl_iterate_phdr: from libibverbs' tables, after so many loads and unloads.
+  void* in_verbs;
+  uint64_t changes;
+} RealFunction;
+
+// What the program would have called without us, or null.
+void* find_real(RealFunction* function);
+void find_real_at_start(RealFunction* functions, size_t count);
 
 // memory.c: what the kernel says of a range. None of it touches the memory.
 
