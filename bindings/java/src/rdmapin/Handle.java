@@ -96,7 +96,7 @@ final class Handle {
     }
   }
 
-  /** Only inside a call. */
+  /** Only inside a call, or under a hold. */
   void keepUntilCollected(Object owner) {
     owners.incrementAndGet();
     CLEANER.register(owner, this::dropOwner);

@@ -1,37 +1,21 @@
 package rdmapin;
 
-import java.lang.invoke.MethodHandles;
-import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.locks.LockSupport;
 
 /** Keys that stay registered until it is closed. Close it, on any thread, after the transfer. */
-public final class Lease implements AutoCloseable {
+public final class Lease extends Borrowed implements AutoCloseable {
   /** For {@link #prefetch}: fault the pages in for writing, which needs a right to write. */
   public static final int PREFETCH_WRITE = 1;
   /** For {@link #prefetch}: return once the pages are in. */
   public static final int PREFETCH_WAIT = 2;
-
-  private static final int CLOSED = Integer.MIN_VALUE;
-  private static final VarHandle STATE;
-
-  static {
-    try {
-      STATE = MethodHandles.lookup().findVarHandle(Lease.class, "state", int.class);
-    } catch (ReflectiveOperationException error) {
-      throw new ExceptionInInitializerError(error);
-    }
-  }
 
   private final long[] words;
   private final Handle cache;
   private final int hold;
   private final LeasedBuffers buffers; // null if leased by address
   private final long length;
-  // The number of calls under way, and the bit CLOSED.
-  private volatile int state;
 
   Lease(Handle cache, long address, long length, int flags) {
     this.cache = cache;
@@ -135,14 +119,17 @@ public final class Lease implements AutoCloseable {
   @Override
   public void close() {
     Scratch scratch = Scratch.ofThread();
-    int calls = (int) STATE.getAndBitwiseOr(this, CLOSED);
-    if (calls < 0) throw Handle.closed("lease");
-    while (calls != 0 && state != CLOSED) LockSupport.parkNanos(50_000);
+    endCalls();
     try {
       Native.check(Native.release(scratch.storeLease(words)));
     } finally {
       letGo();
     }
+  }
+
+  @Override
+  String noun() {
+    return "lease";
   }
 
   private void letGo() {
@@ -153,22 +140,5 @@ public final class Lease implements AutoCloseable {
   private long word(int index) {
     checkOpen();
     return words[index];
-  }
-
-  private int checkOpen() {
-    int calls = state;
-    if (calls < 0) throw Handle.closed("lease");
-    return calls;
-  }
-
-  private void enter() {
-    int calls;
-    do {
-      calls = checkOpen();
-    } while (!STATE.compareAndSet(this, calls, calls + 1));
-  }
-
-  private void exit() {
-    STATE.getAndAdd(this, -1);
   }
 }

@@ -24,7 +24,7 @@ final class Mapping {
     return new MemoryView(this, buffer, address, size);
   }
 
-  /** Only inside a call on the handle. */
+  /** Only inside a call on the handle, or under a hold. */
   ByteBuffer lend(long address, int length) {
     return lent.slice(address, length);
   }

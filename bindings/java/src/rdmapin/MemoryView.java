@@ -11,7 +11,7 @@ import java.util.Objects;
  * methods or {@link #asByteBuffer} in a loop.
  */
 public final class MemoryView {
-  // Used only inside a call on the memory's handle, so they need not keep anything mapped.
+  // Used only inside a call on the memory's owner, so they need not keep anything mapped.
   private static final Windows WINDOWS = new Windows(window -> {});
 
   private final Mapping mapping;
@@ -99,7 +99,7 @@ public final class MemoryView {
     try {
       return mapping.lend(address, (int) size);
     } finally {
-      mapping.handle.exit(ticket);
+      exit(ticket);
     }
   }
 
@@ -107,9 +107,19 @@ public final class MemoryView {
     return address + Objects.checkFromIndexSize(offset, length, size);
   }
 
+  // An open buffer holds its pool open, so its own count is enough.
   private int enter() {
-    if (buffer != null) buffer.checkOpen();
-    return mapping.handle.enter();
+    if (buffer == null) return mapping.handle.enter();
+    buffer.enter();
+    return 0;
+  }
+
+  private void exit(int ticket) {
+    if (buffer == null) {
+      mapping.handle.exit(ticket);
+    } else {
+      buffer.exit();
+    }
   }
 
   private long load(long offset, int width) {
@@ -124,7 +134,7 @@ public final class MemoryView {
         default -> window.getLong(index);
       };
     } finally {
-      mapping.handle.exit(ticket);
+      exit(ticket);
     }
   }
 
@@ -140,7 +150,7 @@ public final class MemoryView {
         default -> window.putLong(index, value);
       }
     } finally {
-      mapping.handle.exit(ticket);
+      exit(ticket);
     }
   }
 
@@ -160,7 +170,7 @@ public final class MemoryView {
         done += step;
       }
     } finally {
-      mapping.handle.exit(ticket);
+      exit(ticket);
     }
   }
 }

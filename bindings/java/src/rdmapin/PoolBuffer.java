@@ -1,15 +1,12 @@
 package rdmapin;
 
 import java.nio.ByteBuffer;
-import java.util.concurrent.atomic.AtomicBoolean;
 
 /** A buffer that is out of its pool. It holds whatever it held before. */
-public final class PoolBuffer implements AutoCloseable {
+public final class PoolBuffer extends Borrowed implements AutoCloseable {
   private final Mapping pool;
   private final int hold;
   private final Segment first;
-  // C cannot tell a second put from the next user's first, so it is caught here.
-  private final AtomicBoolean closed = new AtomicBoolean();
 
   PoolBuffer(Mapping pool, int hold, Segment first) {
     this.pool = pool;
@@ -48,9 +45,13 @@ public final class PoolBuffer implements AutoCloseable {
 
   public Segment segment(int device) {
     RdmapinException.notNegative(device, "the device");
-    long address = address();
     Scratch scratch = Scratch.ofThread();
-    pool.handle.run(pointer -> Native.poolSegment(pointer, address, device, scratch.address));
+    enter();
+    try {
+      Native.poolSegment(pool.handle.pointer, first.address(), device, scratch.address);
+    } finally {
+      exit();
+    }
     return scratch.segment();
   }
 
@@ -63,10 +64,11 @@ public final class PoolBuffer implements AutoCloseable {
     return view().asByteBuffer();
   }
 
-  /** Puts it back, from any thread. */
+  /** Puts it back, from any thread, once any call or access through a view has ended. */
   @Override
   public void close() {
-    if (closed.getAndSet(true)) throw Handle.closed("pool buffer");
+    // C cannot tell a second put from the next user's first, so it is caught here.
+    endCalls();
     try {
       Native.poolPut(pool.handle.pointer, first.address());
     } finally {
@@ -74,7 +76,8 @@ public final class PoolBuffer implements AutoCloseable {
     }
   }
 
-  void checkOpen() {
-    if (closed.get()) throw Handle.closed("pool buffer");
+  @Override
+  String noun() {
+    return "pool buffer";
   }
 }

@@ -1,10 +1,12 @@
 package rdmapin;
 
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CountDownLatch;
@@ -89,6 +91,32 @@ final class RacesTest extends OnDevice {
       }, () -> view.put(0, bytes), () -> pool.get().close());
     }
     assertEquals(0, cache.stats().regions());
+  }
+
+  @Test
+  void aPoolBufferKeepsItsNextUsersBytes() throws Exception {
+    // Long enough for the buffer to change hands during a copy.
+    byte[] former = new byte[4 * SIZE];
+    Arrays.fill(former, (byte) 1);
+    byte[] own = Checks.pattern(1, 64);
+    byte[] found = new byte[own.length];
+    int tail = former.length - own.length;
+    try (Pool pool = Pool.create(cache, Pool.options(former.length, 1))) {
+      for (int round = 0; round < ROUNDS; ++round) {
+        PoolBuffer out = pool.get();
+        MemoryView view = out.view();
+        CountDownLatch inUse = new CountDownLatch(1);
+        Future<?> writer = THREADS.submit(() -> useUntilClosed(() -> view.put(0, former), inUse));
+        inUse.await();
+        out.close();
+        try (PoolBuffer next = pool.get()) {
+          next.view().put(tail, own);
+          writer.get();
+          next.view().get(tail, found);
+          assertArrayEquals(own, found);
+        }
+      }
+    }
   }
 
   /** Each use works until it throws because of the close, and exactly one close succeeds. */
