@@ -104,9 +104,11 @@ std::vector<std::vector<std::size_t>> placements(std::string_view cores) {
 std::string heading(const Options& options) {
   utsname system{};
   uname(&system);
+  const std::string_view release = system.release;
   std::string machine =
       fmt::format("rdmapin {} over io_uring, on Linux {} ({}, {} processors).\n", rdmapin_version(),
-                  system.release, system.machine, sysconf(_SC_NPROCESSORS_ONLN));
+                  release.substr(0, release.find_first_of("-+")), system.machine,
+                  sysconf(_SC_NPROCESSORS_ONLN));
   if (options.instructions) return machine;
   return fmt::format("{}Median ± half the interquartile range; samples a figure: up to {}.\n",
                      machine, options.effort.launches * options.effort.samples);

@@ -37,7 +37,8 @@ struct Settings {
   OdpPrefetch odp_prefetch = OdpPrefetch::off;
 };
 
-// One row of the table that feeds the parser, the environment, --help and the docs.
+// One row of the table that feeds the parser, the environment and --help. A test holds the docs to
+// it.
 struct SettingSpec {
   std::string_view name;
   std::string_view values;

@@ -28,9 +28,9 @@ namespace rdmapin::core {
 // 1. A hit finds an entry in the index, writes it into one of its own thread's holds, and only then
 //    checks that the entry is live and right. It takes no lock and needs no fence.
 // 2. Whoever deregisters first closes the entry, then fences all threads, then scans all holds.
-//    Either the hit sees the entry closed, or the scan sees the hold.
-// 3. Entries, summaries and index tables stay mapped until the cache is destroyed, so a lookup that
-// is late
+//    Either the hit sees the entry closed, or the scan sees the hold. A thread that is the only
+//    one ever to have used the cache needs no fence, and may scan first.
+// 3. Entries, summaries and index tables stay mapped until the cache is destroyed, so a late lookup
 //    reads something wrong, which rule 1 rejects, but never something unmapped.
 // 4. mutex_ guards everything else. It is never held across an allocation, a free, a device call or
 //    a call into the watcher: the watcher's thread and rdmapin_invalidate take it, and both may run

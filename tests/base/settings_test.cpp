@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <fstream>
+#include <sstream>
+
 #include "base/units.hpp"
 #include "support/text.hpp"
 
@@ -15,6 +18,23 @@ TEST(SettingsText, WhenEmptyLeavesTheDefaults) {
   EXPECT_EQ(settings->watch, WatchMode::strict);
   EXPECT_EQ(settings->eager_access.bits(), 0U);
   EXPECT_FALSE(settings->max_regions || settings->max_bytes || settings->device_calls);
+}
+
+TEST(SettingsTable, HasTheValuesAndDefaultsThatTheManualGives) {
+  std::ostringstream page;
+  page << std::ifstream{LIBRARY_PAGE}.rdbuf();
+  const std::string text = page.str();
+  const std::size_t section = text.find("## Settings");
+
+  for (const SettingSpec& spec : setting_specs()) {
+    const std::size_t row =
+        text.find(std::string{"\n| `"}.append(spec.name).append("` |"), section);
+    ASSERT_NE(row, std::string::npos) << spec.name;
+    const std::string line = text.substr(row + 1, text.find('\n', row + 1) - row - 1);
+    EXPECT_TRUE(line.ends_with(
+        std::string{spec.values}.append(" | ").append(spec.default_value).append(" |")))
+        << line;
+  }
 }
 
 TEST(SettingsText, IgnoresCaseAndSpacing) {

@@ -14,7 +14,8 @@ namespace rdmapin::cli {
 namespace {
 
 std::string settings_help() {
-  std::string text = "Settings, from the environment (only a program can choose watch=manual):\n";
+  std::string text =
+      "Settings, from the environment (only a program can choose hooks or manual):\n";
   for (const core::SettingSpec& spec : core::setting_specs()) {
     text += fmt::format("  {}\n      {}\n      Values:  {}\n      Default: {}\n", spec.variable(),
                         spec.meaning, spec.values, spec.default_value);
