@@ -13,6 +13,7 @@ constexpr std::size_t kSteps = 400;
 constexpr ModelSetup kSetups[] = {
     {"strict", "watch=strict"},
     {"fast", "watch=fast"},
+    {.name = "hooks", .settings = "watch=hooks", .invalidates = true},
     {.name = "manual", .settings = "watch=manual", .invalidates = true},
     {.name = "off", .settings = "watch=off", .keeps = false},
     {"caller", "device_calls=caller"},
