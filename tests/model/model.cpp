@@ -130,6 +130,13 @@ class Model {
     });
   }
 
+  // A cache need not keep a new mapping, after many like it have died unused.
+  bool passed_over() {
+    const rdmapin_stats now = stats();
+    return std::exchange(uncached_, now.uncached) != now.uncached &&
+           std::string_view{now.uncached_reason}.find("after one use") != std::string_view::npos;
+  }
+
   void forget(Memory memory) {
     std::erase_if(kept_, [&](const Region& each) { return overlap(each.memory, memory); });
   }
@@ -222,7 +229,7 @@ class Model {
       for (std::size_t index = 0; index < count; ++index) {
         hold(leases[index], requests[index], changed_at);
       }
-      if (count == 1 && after == before && !nested_) remember(held_.back());
+      if (count == 1 && after == before && !nested_ && !passed_over()) remember(held_.back());
       return;
     }
     expect(may_fail || after != before, "an acquire failed for no reason");
@@ -284,12 +291,13 @@ class Model {
     const std::size_t roll = reference_.mapped(memory) ? choose_.below(6) : 0;
     const bool moves = roll == 3 && !overlap(memory, other);
     retract(memory);
-    if (moves) retract(other);
+    announce(memory);
     if (moves) {
+      retract(other);
+      announce(other);
       log("mremap from", memory);
       log("mremap to", other);
       reference_.move(memory, other);
-      changed(other);
     } else if (roll == 0) {
       log("mmap over", memory);
       reference_.map(memory);
@@ -301,10 +309,9 @@ class Model {
       log("MADV_DONTNEED", memory);
       reference_.discard(memory);
     }
-    changed(memory);
   }
 
-  void changed(Memory memory) {
+  void announce(Memory memory) {
     forget(memory);
     if (setup_.invalidates) must(rdmapin_invalidate(cache_, memory.data(), memory.size()));
   }
@@ -326,6 +333,8 @@ class Model {
     const Disturbances before = disturbances();
     const std::map<Key, Region> live_before = keys_.live();
     const bool busy = leased(memory);
+    // Beforehand, for the steps that run inside its device calls.
+    if (!busy) forget(memory);
     const int code = rdmapin_revoke(cache_, memory.data(), memory.size());
     if (code == -EBUSY) {
       // The reference knows neither the leases of a call under way, nor all of a split entry.
@@ -407,6 +416,7 @@ class Model {
   const ModelSetup setup_;
   const std::thread::id thread_ = std::this_thread::get_id();
   Verdict verdict_;
+  std::uint64_t uncached_ = 0;
   Reference reference_;
   Choices choose_;
   Keys keys_{reference_};
