@@ -48,9 +48,11 @@ void free_and_allocate(Trial& trial, std::size_t size, bool below_another = fals
   block.reset();
   return_free_memory();
   while (others.size() < kTries) {
-    std::byte* next = others.emplace_back(allocate(size)).get();
+    // Some small block may have been cut from the freed one meanwhile.
+    const std::size_t wanted = others.size() < kTries / 2 ? size : size / 4 * 3;
+    std::byte* next = others.emplace_back(allocate(wanted)).get();
     const std::uintptr_t offset = address - reinterpret_cast<std::uintptr_t>(next);
-    if (offset <= size - window.size()) return trial.check({next + offset, window.size()});
+    if (offset <= wanted - window.size()) return trial.check({next + offset, window.size()});
   }
   cannot_run("the allocator did not hand out the same address again");
 }
@@ -66,11 +68,7 @@ void by_large_free(Trial& trial) { free_and_allocate(trial, std::size_t{40} << 2
 
 // glibc purges the inside of a thread's heap on request, but not its top.
 void by_free_on_a_thread(Trial& trial) {
-  on_new_thread([&] {
-    // The small blocks that this needs must not be cut from the freed one later.
-    return_free_memory();
-    free_and_allocate(trial, 12 * window_bytes(), true);
-  });
+  on_new_thread([&] { free_and_allocate(trial, 12 * window_bytes(), true); });
 }
 
 void by_brk(Trial& trial) {
