@@ -161,7 +161,6 @@ class Cache final : private MemoryListener {
   void memory_gone(Range range, bool unmapped) noexcept override;
   void drop_overlapping(Range range, Loss loss);
   Entries live_overlapping(Range range) const;
-  bool was_hit(const Entry& entry) const;
 
   // revocation.cpp
   int revoke(Range range, rdmapin_lease* ending, std::uint64_t& leases_in_the_way);
@@ -171,6 +170,7 @@ class Cache final : private MemoryListener {
   void discharge(const Entry& entry);
   bool over_budget() const;
   Usage usage_after_reaping() const;
+  std::uint64_t last_hit(const Entry& entry) const;
   void evict_until(const Usage& target);
   bool worth_reaping_in_a_miss(std::uint64_t bytes) const;
   void keep_within_budget(Lock& lock, std::uint64_t bytes);

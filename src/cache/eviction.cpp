@@ -28,6 +28,12 @@ Usage Cache::usage_after_reaping() const {
   return usage;
 }
 
+std::uint64_t Cache::last_hit(const Entry& entry) const {
+  std::uint64_t latest = 0;
+  for (const Reader& reader : all_readers_) latest = std::max(latest, reader.last_use(entry));
+  return latest;
+}
+
 // Kills idle entries, oldest first, by the latest scan. One that is acquired in between merely
 // dies early: reap finds its hold.
 void Cache::evict_until(const Usage& target) {
@@ -43,8 +49,7 @@ void Cache::evict_until(const Usage& target) {
       continue;
     }
     if (entry->budgeted()) {
-      std::uint64_t used = 0;
-      for (const Reader& reader : all_readers_) used = std::max(used, reader.last_use(*entry));
+      const std::uint64_t used = last_hit(*entry);
       if (used > entry->last_use && reprieves > 0) {
         --reprieves;
         recency_.touch(*entry, used);

@@ -58,7 +58,7 @@ inline bool Cache::settle_once(Settled& settled) {
 }
 
 inline bool Cache::finish_hit(rdmapin_lease& lease, Settled& settled) {
-  const Summary& summary = *summary_of(lease.opaque[kTokenWord]);
+  const Summary& summary = *summary_in(lease.opaque[kTokenWord]);
   const Range wanted = Range::of(lease.first.addr, lease.first.length);
   bool must_settle = true;
   if (!summary.has_keys()) {

@@ -129,9 +129,6 @@ class Index {
 
   // Multiplying by 2^64 / phi spreads evenly spaced buffers with almost no collisions.
   static std::uint64_t hash_of(std::uint64_t granule) { return granule * 0x9e37'79b9'7f4a'7c15; }
-  static const Summary* summary_in(std::uint64_t slot) {
-    return reinterpret_cast<const Summary*>(slot & Summary::kAddressBits);
-  }
   static bool read(const Slot& slot, Candidate& found) {
     found.summary = summary_in(slot.load(std::memory_order_acquire));
     if (found.summary == nullptr) return false;

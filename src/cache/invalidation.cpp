@@ -1,6 +1,4 @@
 // Entries whose memory went away.
-#include <algorithm>
-
 #include "cache/cache.hpp"
 
 namespace rdmapin::core {
@@ -40,13 +38,6 @@ void Cache::memory_gone(Range range, bool unmapped) noexcept {
   }
 }
 
-// A stamp from an earlier entry in its place is older than this entry.
-bool Cache::was_hit(const Entry& entry) const {
-  return std::any_of(all_readers_.begin(), all_readers_.end(), [&](const Reader& reader) {
-    return reader.last_use(entry) >= entry.last_use;
-  });
-}
-
 void Cache::drop_overlapping(Range range, Loss loss) {
   const auto spared = [&](const Entry& entry) { return loss == Loss::trust && entry.resident(); };
   for (Entry& entry : pending_) {
@@ -56,7 +47,8 @@ void Cache::drop_overlapping(Range range, Loss loss) {
   if (gone.empty()) return;
   if (loss == Loss::mapping || loss == Loss::mapping_by_hook) {
     const Entry& sample = *gone.begin();
-    admission_.note_unmapped(sample.range().size(), was_hit(sample));
+    // A stamp from an earlier entry in its place is older than this entry.
+    admission_.note_unmapped(sample.range().size(), last_hit(sample) >= sample.last_use);
   }
   for (Entry& entry : gone) {
     if (spared(entry)) continue;

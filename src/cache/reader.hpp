@@ -20,10 +20,7 @@ using Hold = std::atomic<std::uint64_t>;
 inline std::uint64_t token_for(const Summary& summary, std::uint64_t ticket) {
   return reinterpret_cast<std::uint64_t>(&summary) | ticket << 48;
 }
-inline const Summary* summary_of(std::uint64_t token) {
-  return reinterpret_cast<const Summary*>(token & Summary::kAddressBits);
-}
-inline Entry* entry_of(std::uint64_t token) { return entry_of(summary_of(token)); }
+inline Entry* entry_of(std::uint64_t token) { return entry_of(summary_in(token)); }
 
 // All that one thread's hits on one cache write: holds, a count, and when each entry was last used.
 // It stays with the cache when its thread exits, and passes to the next thread with that number.

@@ -71,6 +71,11 @@ struct alignas(32) Summary {
   bool has_keys() const { return handle != this; }
 };
 
+// For an index slot or a hold, which keep other bits around the address.
+inline const Summary* summary_in(std::uint64_t word) {
+  return reinterpret_cast<const Summary*>(word & Summary::kAddressBits);
+}
+
 static_assert(sizeof(Summary) == 32 && std::atomic<Extent>::is_always_lock_free);
 
 }  // namespace rdmapin::core
